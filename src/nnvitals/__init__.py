@@ -1,0 +1,41 @@
+"""Check a neural network's gradients, and read what its layers have learned."""
+
+from nnvitals.analysis.analyze import analyze
+from nnvitals.analysis.layer import Layer
+from nnvitals.analysis.result import Analysis
+from nnvitals.analysis.summary import Summary
+from nnvitals.errors import (
+    AccessError,
+    Error,
+    InputError,
+    InputTypeError,
+    NotFoundError,
+    StorageError,
+)
+from nnvitals.gradients.textbook import gradient_check, numerical_gradient
+from nnvitals.report.files import load, save
+from nnvitals.sources.inventory import Skipped
+from nnvitals.spectra.fits import fit_power_law
+from nnvitals.spectra.fits.result import PowerLawFit
+from nnvitals.spectra.square import eigenvalues
+
+__all__ = [
+    "AccessError",
+    "Analysis",
+    "Error",
+    "InputError",
+    "InputTypeError",
+    "Layer",
+    "NotFoundError",
+    "PowerLawFit",
+    "Skipped",
+    "StorageError",
+    "Summary",
+    "analyze",
+    "eigenvalues",
+    "fit_power_law",
+    "gradient_check",
+    "load",
+    "numerical_gradient",
+    "save",
+]

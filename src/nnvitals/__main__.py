@@ -1,0 +1,3 @@
+from nnvitals.cli import main
+
+main(prog_name="nnvitals")

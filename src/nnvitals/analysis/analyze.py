@@ -1,0 +1,72 @@
+"""The main job: from a source to an Analysis."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from numbers import Integral
+
+from nnvitals.analysis.progress import with_progress
+from nnvitals.analysis.result import Analysis
+from nnvitals.analysis.scheduler import default_workers, measure_all
+from nnvitals.analysis.summary import summarise
+from nnvitals.errors import InputError, InputTypeError
+from nnvitals.sources.containers import list_source
+from nnvitals.sources.containers.arrays import is_array
+from nnvitals.sources.inventory import take_inventory
+
+
+def analyze(
+    source: object,
+    *,
+    include: str | Iterable[str] | None = None,
+    exclude: str | Iterable[str] | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Analysis:
+    """Fit a power law to the eigenvalue spectrum of each weight matrix in `source`.
+
+    Args:
+        source: a safetensors file, a folder of shards, a Hugging Face Hub id, a torch module, a
+            mapping of names to arrays, or one array. It is only read.
+        include: glob patterns; if given, only layers whose name matches one are analysed.
+        exclude: glob patterns for layers to leave out.
+        workers: how many cores to use. By default all, up to 16.
+        progress: show a progress bar on stderr.
+
+    >>> import numpy as np
+    >>> layer = analyze(np.eye(64)).layers[0]
+    >>> layer.alpha, layer.cause
+    (None, 'flat spectrum: equal eigenvalues, as in an identity or orthogonal matrix')
+    """
+    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
+        raise InputError(f"workers must be a whole number of at least 1; got {workers!r}.")
+    filters = _patterns(include, "include"), _patterns(exclude, "exclude")
+    listing = list_source(source)
+    matrices, skipped = take_inventory(listing, *filters)
+    if is_array(source) and skipped:
+        raise InputError(
+            f"cannot analyse this array of shape {skipped[0].shape}: {skipped[0].reason}. "
+            "Pass a floating-point matrix, or a kernel of shape (out, in, *kernel)."
+        )
+
+    with closing(measure_all(matrices, int(workers or default_workers()))) as results:
+        shown = with_progress(results, matrices) if progress and matrices else results
+        by_name = {matrix.name: layer for matrix, layer in shown}
+    layers = tuple(by_name[matrix.name] for matrix in matrices)
+    return Analysis(
+        source=listing.source,
+        notes=listing.notes,
+        summary=summarise(layers, skipped),
+        layers=layers,
+        skipped=tuple(skipped),
+    )
+
+
+def _patterns(given: str | Iterable[str] | None, option: str) -> list[str]:
+    if given is None:
+        return []
+    patterns = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise InputTypeError(f"{option} takes glob patterns, such as '*.attn.*'; got {given!r}.")
+    return patterns

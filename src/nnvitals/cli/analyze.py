@@ -1,0 +1,42 @@
+"""nnvitals analyze"""
+
+import click
+
+from nnvitals.analysis.analyze import analyze
+from nnvitals.errors import InputError
+from nnvitals.report.files import check_destination, save
+from nnvitals.report.json_format import to_json
+
+
+@click.command("analyze")
+@click.argument("source")
+@click.option("--include", multiple=True, metavar="GLOB", help="Only layers with a matching name.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out matching layers.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table.")
+@click.option("-o", "--output", multiple=True, metavar="FILE", help="Also save as .json or .csv.")
+@click.option("--workers", type=int, metavar="N", help="Cores to use. [default: all, up to 16]")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")
+def analyze_command(
+    source: str,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    as_json: bool,
+    output: tuple[str, ...],
+    workers: int | None,
+    quiet: bool,
+) -> None:
+    """Fit a power law to the spectrum of every layer.
+
+    SOURCE is a safetensors file, a folder of shards, or a Hugging Face Hub id such as
+    openai-community/gpt2. --include, --exclude and -o may be repeated.
+    """
+    for path in output:
+        if check_destination(path).name.endswith(".safetensors.index.json"):
+            raise InputError(f"cannot write {path}: that is a checkpoint's index. Rename it.")
+    result = analyze(source, include=include, exclude=exclude, workers=workers, progress=not quiet)
+    # Files come first, since a closed pipe ends the printing; a failed write still prints.
+    try:
+        for path in output:
+            save(result, path)
+    finally:
+        click.echo(to_json(result).rstrip() if as_json else result)

@@ -1,0 +1,1 @@
+"""A small NumPy network for `nnvitals demo` to examine."""

@@ -1,0 +1,1 @@
+"""Checking hand-written gradients against finite differences."""

@@ -1,0 +1,122 @@
+"""How a tensor's axes become matrices, and which tensors are not layers at all."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnvitals.numeric import Floats
+from nnvitals.sources.decoding import widen
+from nnvitals.sources.tensor import Reader, Role, Tensor
+
+_BLOCK_ELEMENTS = 1 << 21
+_SHORT_KERNEL = 16
+
+# Matrices that training does not learn, by name.
+_STATE = {
+    "attention mask": (
+        r"\b(attn|(cross)?attention)\.(masked_)?bias$|(causal|attn|attention)_mask$|\btril$"
+    ),
+    "mask": r"(^|[._])mask$",
+    "index table": r"(position|token_type)_ids$|position_index$|attention_bias_idxs$",
+    "fixed table": r"\b(inv_freq|freqs_cis|(cos|sin)_cached|mel_filters|pe|relative_coords_table)$",
+    "running statistic": r"\b(running_mean|running_var|num_batches_tracked)$",
+    "optimizer state": r"\b((max_)?exp_avg(_sq)?|momentum_buffer|square_avg)$",
+}
+# Learned tensors that multiply no input, by name.
+_NOT_LAYERS = {
+    "position table": (
+        r"relative_(attention_bias|position_bias_table)|\b(rel_pos_[hw]|attention_biases)$"
+        r"|pos(ition(al)?)?_emb(ed(dings?)?)?$"
+    ),
+    "learned token": r"(cls|mask|dist|reg|register|query)_tokens?$",
+    "bias": r"(^|[._])bias(es|_[kuv])?$",
+    "state-space decay rates": r"\bA_log$",
+    "normalisation gain": r"(^|\.)(\w*(layer_?norm|_norm)|norm|ln)_?\d*\.weight$",
+}
+_STATE_PATTERNS, _NOT_LAYER_PATTERNS = (
+    {reason: re.compile(pattern) for reason, pattern in table.items()}
+    for table in (_STATE, _NOT_LAYERS)
+)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A layer as `rf` matrices of N >= M rows and columns, one for each kernel position."""
+
+    name: str
+    role: Role
+    shape: tuple[int, ...]
+    dtype: str
+    reader: Reader
+
+    @property
+    def N(self) -> int:
+        return max(self.shape[:2])
+
+    @property
+    def M(self) -> int:
+        return min(self.shape[:2])
+
+    @property
+    def rf(self) -> int:
+        return math.prod(self.shape[2:])
+
+    def blocks(self) -> Iterator[Floats]:
+        """Yield the matrices a few rows at a time, as arrays of shape (rf, rows, M)."""
+        # Blocks shorter than M would spend their time adding up Gram matrices.
+        step = max(self.M, _BLOCK_ELEMENTS // (self.M * self.rf))
+        spans = [(start, min(start + step, self.N)) for start in range(0, self.N, step)]
+        if self.shape[0] == self.N:
+            for start, stop in spans:
+                yield self._by_position(self.reader.rows(start, stop))
+        else:  # the columns of a wide tensor are scattered through its storage: read it whole
+            whole = self.reader.rows(0, self.M)
+            for start, stop in spans:
+                yield self._by_position(whole[:, start:stop]).swapaxes(1, 2)
+
+    def _by_position(self, stored: NDArray[Any]) -> Floats:
+        return widen(np.moveaxis(stored.reshape(*stored.shape[:2], self.rf), 2, 0))
+
+
+def untrained_state(tensor: Tensor) -> str | None:
+    """Name what this tensor is, if it is not a parameter of the model."""
+    return _first_match(_STATE_PATTERNS, tensor) or (
+        "buffer, not a parameter" if tensor.buffer else None
+    )
+
+
+def layout_obstacle(tensor: Tensor, by_name: Mapping[str, Tensor]) -> str | None:
+    """Why this tensor of two or more axes is not a weight matrix or kernel, if it is not."""
+    if tensor.size == 0:
+        return "empty tensor"
+    if tensor.role:
+        return None
+    if reason := _first_match(_NOT_LAYER_PATTERNS, tensor):
+        return reason
+    if len(tensor.shape) == 2 or _is_torch_kernel(tensor, by_name):
+        return None
+    if len(tensor.shape) == 3 and "experts" in tensor.name:
+        return "stacked experts: pass them as separate matrices"
+    return "layout unknown: not a matrix, nor clearly a kernel in torch's order (out, in, *kernel)"
+
+
+def _first_match(patterns: Mapping[str, re.Pattern[str]], tensor: Tensor) -> str | None:
+    return next((why for why, pattern in patterns.items() if pattern.search(tensor.name)), None)
+
+
+def _is_torch_kernel(tensor: Tensor, by_name: Mapping[str, Tensor]) -> bool:
+    """Tell convolutions from stacks of matrices, and from the channels-last kernels of Keras."""
+    first, second, *kernel = tensor.shape
+    if len(kernel) > 3 or re.search(r"\bkernel\b|\bexperts\.\w*[a-z]\w*(\.weight)?$", tensor.name):
+        return False
+    if tensor.leaf != "weight":  # nothing says that torch wrote it
+        return max(kernel) < first
+    bias = by_name.get(tensor.name.removesuffix("weight") + "bias")
+    has_channel_bias = bias is not None and bias.shape in ((first,), (second,))
+    long_filter = len(kernel) == 1 and "conv" in tensor.name
+    return has_channel_bias or long_filter or max(kernel) <= max(first, _SHORT_KERNEL)

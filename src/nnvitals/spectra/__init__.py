@@ -1,0 +1,1 @@
+"""Mathematics on plain arrays: eigenvalues, tail fits and the metrics of a spectrum."""

@@ -1,0 +1,73 @@
+"""Maximum-likelihood fit of a tail whose start minimises the Kolmogorov-Smirnov distance.
+
+The conventions are WeightWatcher's, so that the numbers are too: the threshold counts as part of
+the tail, and the law is compared with the lower step of the empirical distribution only.
+"""
+
+import numpy as np
+
+from nnvitals.numeric import Floats
+from nnvitals.spectra.fits.result import PowerLawFit
+
+# Fewer values than this get a bias-corrected estimate and a least tail size.
+_SMALL_SAMPLE = 20
+SMALL_SAMPLE_TAIL = 8
+
+
+def fit_mle(values: Floats) -> PowerLawFit:
+    n = values.size
+    logs = np.log(values)
+    sizes = np.arange(n, 1, -1)
+    # sum(ln(x / xmin)) over each tail, built from gaps so that nothing cancels.
+    log_sums = np.cumsum(((sizes - 1) * np.diff(logs))[::-1])[::-1]
+    usable = log_sums > 0
+    small = n < _SMALL_SAMPLE
+    if small:
+        usable &= sizes >= min(n, SMALL_SAMPLE_TAIL)
+    rates = (sizes - small)[usable] / log_sums[usable]
+
+    start, distance = _closest_tail(logs, rates)
+    rate = float(rates[start])
+    return PowerLawFit(
+        method="mle",
+        alpha=1 + rate,
+        xmin=float(values[start]),
+        xmax=float(values[-1]),
+        tail_size=int(np.count_nonzero(values >= values[start])),
+        D=distance,
+        sigma=rate / (n - start) ** 0.5,
+    )
+
+
+def _closest_tail(logs: Floats, rates: Floats) -> tuple[int, float]:
+    """Return the start with the least KS distance, and that distance; rates[i] is alpha_i - 1.
+
+    The answer is that of a full O(n^2) scan. A candidate's gap at any one point bounds its
+    distance from below, and neighbours tend to fit worst at the same value or quantile. So each
+    full evaluation is followed by a test of all others at those two points, which rules most out.
+    """
+    n = logs.size
+    positions = np.arange(n)
+
+    def gaps(start: np.ndarray | int, point: np.ndarray | int) -> Floats:
+        fitted = -np.expm1(rates[start] * (logs[start] - logs[point]))
+        gap: Floats = np.abs(fitted - (point - start) / (n - start))
+        return gap
+
+    starts = positions[: rates.size]
+    bounds = gaps(starts, (starts + n) // 2)
+    best = (np.inf, 0)
+    while starts.size:
+        pick = bounds.argmin()
+        start = int(starts[pick])
+        tail_gaps = gaps(start, positions[start:])
+        worst = int(tail_gaps.argmax())
+        best = min(best, (float(tail_gaps[worst]), start))  # a tie goes to the longer tail
+
+        same_value = np.maximum(starts, start + worst)
+        same_quantile = starts + worst * (n - starts) // (n - start)
+        bounds = np.maximum.reduce([bounds, gaps(starts, same_value), gaps(starts, same_quantile)])
+        alive = bounds <= best[0]
+        alive[pick] = False
+        starts, bounds = starts[alive], bounds[alive]
+    return best[1], best[0]

@@ -1,0 +1,69 @@
+"""The eigenvalues of W^T W, from a tall matrix W that arrives in blocks of rows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnvitals.errors import InputError
+from nnvitals.numeric import Floats
+
+# Each block has shape (slices, rows, columns): a convolution is a stack of matrices.
+Blocks = Callable[[], Iterable[Floats]]
+
+# Gram eigenvalues are off by up to 1e-15 of the largest. Below this ratio the smallest singular
+# value would be off by 0.05% or more, and the rank unsure, so those matrices go to an SVD.
+_GRAM_RESOLUTION = 1e-12
+# Singular values whose squares, and sums of squares, fit float64 with all their digits.
+_SMALLEST, _LARGEST = 1e-125, 1e150
+_SAMPLED_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    by_slice: Floats  # ascending eigenvalues, one row for each slice
+    significant_bits: int  # of the entries: 8 for values that came from bfloat16
+
+
+def gram_spectrum(blocks: Blocks) -> Spectrum:
+    """Return the squared singular values of each slice. `blocks` may be called twice."""
+    gram, bits = _accumulate(blocks())
+    if np.isfinite(gram).all():
+        values = np.asarray(np.linalg.eigvalsh(gram), dtype=np.float64)
+        low, high = values[:, 0], values[:, -1]
+        if ((low > _GRAM_RESOLUTION * high) & (high > _SMALLEST**2) & (high < _LARGEST**2)).all():
+            return Spectrum(values, bits)
+    del gram
+    return Spectrum(_squared_singular_values(blocks()), bits)
+
+
+def _accumulate(blocks: Iterable[Floats]) -> tuple[Floats, int]:
+    gram, bits = np.empty(0), 0
+    for block in blocks:
+        with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
+            product = block.swapaxes(1, 2) @ block
+            gram = np.add(gram, product, out=gram) if gram.size else product
+        bits = max(bits, _significant_bits(block[:, :: 1 + block.shape[1] // _SAMPLED_ROWS]))
+    return gram, bits
+
+
+def _significant_bits(values: Floats) -> int:
+    """Read precision from the values, so that widening a matrix does not change its result."""
+    used = int(np.bitwise_or.reduce(values.view(np.uint64), axis=None)) | 1 << 52
+    return 54 - (used & -used).bit_length()
+
+
+def _squared_singular_values(blocks: Iterable[Floats]) -> Floats:
+    # R of a QR factorisation has the singular values of all the rows so far, in a square's memory.
+    reduced: Floats = np.empty(0)
+    for block in blocks:
+        if not np.isfinite(block).all():
+            raise InputError("non-finite weights: the tensor holds NaN or infinity")
+        reduced = np.concatenate([reduced, block], axis=1) if reduced.size else block
+        if reduced.shape[1] > reduced.shape[2]:
+            reduced = np.asarray(np.linalg.qr(reduced, mode="r"))
+    values: Floats = np.abs(np.linalg.svd(reduced, compute_uv=False)[:, ::-1])
+    if values.any() and not _SMALLEST <= values.max() <= _LARGEST:
+        raise InputError("the eigenvalues lie outside the range of float64: rescale the weights")
+    with np.errstate(under="ignore"):
+        return values**2

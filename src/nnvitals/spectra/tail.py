@@ -1,0 +1,44 @@
+"""Fitting the tail of a layer's spectrum, or saying why it has none."""
+
+import numpy as np
+
+from nnvitals.errors import InputError
+from nnvitals.numeric import Floats
+from nnvitals.spectra.fits.mle import SMALL_SAMPLE_TAIL, fit_mle
+from nnvitals.spectra.fits.result import PowerLawFit
+
+# Relative rounding error of the entries. The coarsest is bfloat16's. The finest is a little above
+# float32's, since float64 weights have often been through float32 arithmetic.
+_COARSEST, _FINEST = 2.0**-8, 2.0**-22
+
+
+def fit_tail(values: Floats, significant_bits: int) -> PowerLawFit:
+    """Fit ascending eigenvalues. A degenerate spectrum raises InputError, worded as its cause."""
+    if not values.any():
+        raise InputError("zero matrix: every weight is 0")
+    if values.size < SMALL_SAMPLE_TAIL:
+        raise InputError(f"too small: a fit needs {SMALL_SAMPLE_TAIL} eigenvalues")
+    rounding = float(np.clip(2.0**-significant_bits, _FINEST, _COARSEST))
+    signal = _above_rounding(values, rounding)
+    if signal.size < SMALL_SAMPLE_TAIL:
+        rank = "one" if signal.size == 1 else signal.size
+        raise InputError(f"rank {rank}: the other eigenvalues are no more than rounding error")
+    # An orthogonal matrix that has been rounded to bfloat16 spreads by up to about 3 errors.
+    if signal[-1] <= signal[0] * (1 + 4 * _COARSEST):
+        raise InputError("flat spectrum: equal eigenvalues, as in an identity or orthogonal matrix")
+    fit = fit_mle(signal)
+    if fit.xmax <= fit.xmin * (1 + max(rounding, 1e-4)):
+        raise InputError("flat tail: the largest eigenvalues are equal")
+    return fit
+
+
+def _above_rounding(values: Floats, rounding: float) -> Floats:
+    """Drop the eigenvalues that rounding a matrix of lower rank would explain.
+
+    Rounding adds an error E with ||E||_F <= rounding ||W||_F, so by the Eckart-Young theorem the
+    eigenvalues that it creates sum to at most rounding^2 of the total. No absolute size enters.
+    """
+    sums = np.cumsum(values)
+    coarse, fine = sums.searchsorted(sums[-1] * np.square([rounding, _FINEST]), side="right")
+    # A few eigenvalues of a full-rank square matrix are this small by chance: keep those.
+    return values[coarse if coarse > values.size // 4 else fine :]

@@ -1,0 +1,89 @@
+"""What is made of a tensor from its name and shape alone, as in a file."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import heavy_tailed, names, reasons
+
+import nnvitals as nv
+
+ROLES = {
+    "transformer.wte": "embedding",
+    "model.embed_tokens": "embedding",
+    "bert.embeddings.position_embeddings": "embedding",
+    "shared": "embedding",
+    "pos_emb": "embedding",
+    "lm_head": "head",
+    "output": "head",
+    "cls.predictions.decoder": "head",
+    "classifier.6": "head",
+    "classifier.3": "dense",
+    "lm_head.dense": "dense",
+    "pre_classifier": "dense",
+    "layer.0.attention.output.dense": "dense",
+    "encoder.embedding_hidden_mapping_in": "dense",
+    "blocks.0.proj_out": "dense",
+    "fc": "dense",
+    "layers.0.mlp.gate": "router",
+    "layers.0.mlp.experts.0.gate_proj": "dense",
+    "layers.1.mlp.gate": "dense",
+}
+
+
+def test_roles():
+    result = nv.analyze({f"{name}.weight": heavy_tailed(8, 8) for name in ROLES})
+    assert {layer.name: layer.role for layer in result.layers} == ROLES
+
+
+def test_fc_is_the_head_of_a_convolutional_network():
+    weights = {"patch_embed.weight": heavy_tailed(8, 3, 16, 16), "fc.weight": heavy_tailed(8, 8)}
+    assert [layer.role for layer in nv.analyze(weights).layers] == ["head", "conv"]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "reason"),
+    [
+        ("h.0.attn.bias", (1, 1, 32, 32), "attention mask"),
+        ("h.0.attn.c_attn.bias", (32,), "vector"),
+        ("embeddings.cls_token", (1, 1, 32), "learned token"),
+        ("embeddings.position_embeddings", (1, 17, 32), "position table"),
+        ("attention.relative_attention_bias.weight", (32, 12), "position table"),
+        ("rotary_emb.cos_cached", (64, 32), "fixed table"),
+        ("mixer.A_log", (64, 16), "state-space"),
+        ("mlp.experts.down_proj_bias", (8, 32), "bias"),
+        ("mlp.experts.down_proj", (64, 12, 12), "stacked experts"),
+        ("moe.input_linear.weight", (8, 64, 32), "layout unknown"),
+        ("Conv_0.kernel", (7, 7, 3, 4), "layout unknown"),
+        ("conv1", (3, 3, 32, 64), "layout unknown"),
+        ("conv.weight_v", (32, 16, 3), "reparametrised"),
+        ("q_proj.scales", (16, 32), "quantised layer"),
+        ("q_proj.weight_scale_inv", (16, 32), "quantised layer"),
+        ("nothing.weight", (0, 32), "empty"),
+    ],
+)
+def test_what_is_not_a_layer(name, shape, reason):
+    result = nv.analyze({name: heavy_tailed(*shape)})
+    assert reason in reasons(result)[name.removesuffix(".weight")]
+
+
+def test_codes_that_are_labelled_as_floats():
+    result = nv.analyze({"q.weight": heavy_tailed(64, 1), "q.weight.absmax": np.ones(4)})
+    assert "packed quantised codes" in reasons(result)["q"]
+
+
+@given(
+    st.dictionaries(
+        st.lists(
+            st.sampled_from(["a", "weight", "bias", "experts", "classifier", "0", "01", "²", ""]),
+            max_size=3,
+        ).map(".".join),
+        st.tuples(st.lists(st.integers(0, 4), max_size=6), st.sampled_from("fdibcU")),
+        min_size=1,
+    )
+)
+def test_every_tensor_is_accounted_for_under_its_own_name(tensors):
+    result = nv.analyze({name: np.ones(*spec) for name, spec in tensors.items()})
+    assert len(set(names(result.layers + result.skipped))) == len(tensors)
+    assert all(tensor.reason not in ("", "None") for tensor in result.skipped)
+    assert all((layer.alpha is None) == bool(layer.cause) for layer in result.layers)

@@ -1,0 +1,74 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from safetensors.numpy import save_file
+from support import heavy_tailed
+
+import nnvitals as nv
+from nnvitals.cli import main
+from nnvitals.demo import network
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_file({f"h.{i}.weight": heavy_tailed(24, 16, seed=i) for i in range(50)}, "m.safetensors")
+
+
+def test_the_table_goes_to_stdout_and_progress_to_stderr():
+    done = run("analyze", "m.safetensors")
+    assert done.exit_code == 0
+    assert done.stdout == f"{nv.analyze('m.safetensors')}\n"
+    assert "50/50 layers" in done.stderr
+    assert not run("analyze", "m.safetensors", "--quiet").stderr
+
+
+def test_filters_json_and_files(tmp_path):
+    filters = ["--include", "h.1?", "--include", "h.2", "--exclude", "h.1[1-9]"]
+    done = run("analyze", "m.safetensors", *filters, "--json", "-o", "a.json", "-o", "a.csv")
+    assert [layer["name"] for layer in json.loads(done.stdout)["layers"]] == ["h.2", "h.10"]
+    assert (tmp_path / "a.json").read_text() == done.stdout
+    assert len((tmp_path / "a.csv").read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["gone.safetensors"], "no such file"),
+        (["./\x1b[2J\n"], r"\x1b[2J\n"),
+        ([""], "empty string"),
+        (["m.safetensors", "-o", "a.txt"], ".json or .csv"),
+        (["m.safetensors", "-o", "gone/a.json"], "create the folder"),
+        (["m.safetensors", "-o", "model.safetensors.index.json"], "checkpoint's index"),
+        (["m.safetensors", "--include", "x"], "no layer passes"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(arguments, message):
+    done = run("analyze", *arguments)
+    assert (done.exit_code, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert message in done.stderr
+
+
+def test_the_demo_learns_and_its_tails_grow_heavier():
+    done = run("demo")
+    assert (done.exit_code, done.stdout.count("agrees")) == (0, 4)
+    before, after = map(int, re.findall(r"(\d+)% accuracy", done.stdout))
+    assert before < 20 < 90 < after
+    before, after = map(float, re.findall(r"^alpha +(\S+)", done.stdout, re.MULTILINE))
+    assert after < before
+
+
+def test_the_demo_would_catch_a_wrong_gradient(monkeypatch):
+    right = network.backward
+    monkeypatch.setattr(
+        network, "backward", lambda *args: {k: np.abs(v) for k, v in right(*args).items()}
+    )
+    done = run("demo")
+    assert (done.exit_code, done.stdout.count("DISAGREES")) == (1, 4)
