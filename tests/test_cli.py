@@ -46,7 +46,10 @@ def test_filters_json_and_files(tmp_path):
         ([""], "empty string"),
         (["m.safetensors", "-o", "a.txt"], ".json or .csv"),
         (["m.safetensors", "-o", "gone/a.json"], "create the folder"),
-        (["m.safetensors", "-o", "model.safetensors.index.json"], "checkpoint's index"),
+        (["m.safetensors", "-o", "model.safetensors.index.json"], "uses that name"),
+        (["m.safetensors", "-o", "config.json"], "uses that name"),
+        (["https://huggingface.co/owner/name/tree/main"], "hub id instead: owner/name"),
+        (["./a\0b"], "null character"),
         (["m.safetensors", "--include", "x"], "no layer passes"),
     ],
 )

@@ -2,6 +2,7 @@ import dataclasses
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -51,6 +52,27 @@ def test_any_number_of_workers_gives_the_same_result_and_restores_blas():
     assert threadpool_info() == before
 
 
+def test_overlapping_runs_restore_blas():
+    before = threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        assert len({result.summary for result in pool.map(nv.analyze, [BLOCKS] * 12)}) == 1
+    assert threadpool_info() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "averaged"),
+    [
+        ("conv.weight", (32, 16, 3), 1),
+        ("rnn.weight_hh", (32, 32), 1),
+        ("lm_head.weight", (32, 32), 0),
+        ("router.weight", (32, 32), 0),
+    ],
+)
+def test_which_roles_are_averaged(name, shape, averaged):
+    summary = nv.analyze({name: heavy_tailed(*shape)}).summary
+    assert (summary.layers_fitted, summary.layers_averaged) == (1, averaged)
+
+
 def test_a_layer_large_enough_to_get_every_core():
     weight = heavy_tailed(1100, 1100, dtype=np.float64)
     result = nv.analyze(BLOCKS | {"large": weight}, workers=2)
@@ -93,7 +115,12 @@ def test_printing_shows_every_layer_and_spells_out_control_characters():
         ({}, {}, ValueError, "no tensors"),
         (np.ones(5), {}, ValueError, "vector"),
         (np.ones((9, 9), np.int8), {}, ValueError, "int8"),
-        ({"a.b": 1, "a": {"b": 2}}, {}, ValueError, "2 tensors are named 'a.b'"),
+        ({"a.b": [1], "a": {"b": [2]}}, {}, ValueError, "2 tensors are named 'a.b'"),
+        (["a.safetensors", "b.safetensors"], {}, TypeError, "one path or module at a time"),
+        (list(BLOCKS.items()), {}, TypeError, "mapping of names"),
+        ({"model": object()}, {}, TypeError, "no array"),
+        ([], {}, ValueError, "shape"),
+        ([[1, 2], [3, 4]], {}, ValueError, "int64"),
         (BLOCKS, {"include": "mlp"}, ValueError, "whole name"),
         (BLOCKS, {"include": 3}, TypeError, "glob"),
         (BLOCKS, {"workers": 0}, ValueError, "at least 1"),

@@ -75,7 +75,15 @@ def test_rounding_error_is_not_fitted_as_part_of_a_low_rank_spectrum(dtype):
     planted = np.arange(1, 25) ** -0.25
     weight = with_singular_values(np.pad(planted, (0, 232)), rows=256).astype(dtype)
     assert layer_of(weight).alpha == pytest.approx(min(full_scan(planted**2))[2], rel=0.01)
-    assert layer_of(weight.astype(np.float64)).alpha == layer_of(weight).alpha
+    assert layer_of(1e-6 * weight.astype(np.float64)).alpha == pytest.approx(layer_of(weight).alpha)
+
+
+@pytest.mark.parametrize(
+    ("alpha", "warning"), [(1.5, "over-trained"), (3, ""), (9, "under-trained")]
+)
+def test_warning(alpha, warning):
+    quantiles = np.linspace(1, 0, 200, endpoint=False) ** (-1 / (alpha - 1))
+    assert layer_of(with_singular_values(quantiles**0.5, rows=200)).warning == warning
 
 
 @pytest.mark.parametrize(
@@ -84,6 +92,7 @@ def test_rounding_error_is_not_fitted_as_part_of_a_low_rank_spectrum(dtype):
         (heavy_tailed(64, 2), "too small"),
         (heavy_tailed(64, 4) @ heavy_tailed(4, 64), "rank 4"),
         (heavy_tailed(64, 1, 3, 3), "depthwise"),
+        (np.multiply.outer(heavy_tailed(32), heavy_tailed(16, 3, 3)), "rank one"),
         (with_singular_values(np.r_[np.ones(60), 0.1, 0.2], 64).astype(np.float32), "flat tail"),
         (1e200 * heavy_tailed(16, 16, dtype=np.float64), "range of float64"),
         (1e-200 * heavy_tailed(16, 16, dtype=np.float64), "range of float64"),

@@ -110,3 +110,9 @@ def test_a_missing_path_is_not_taken_for_a_hub_id(tmp_path, monkeypatch, source)
     (tmp_path / "runs").mkdir()
     with pytest.raises(nv.NotFoundError, match=r"cannot read \S*(gone|c)\S*: no such file"):
         nv.analyze(source)
+
+
+def test_one_shard_alone_gets_a_note(tmp_path):
+    shard = "model-00001-of-00002.safetensors"
+    write_shards(tmp_path, {shard: {"a.weight": heavy_tailed(16, 16)}}, index=None)
+    assert "one shard of several" in nv.analyze(tmp_path / shard).notes[0]

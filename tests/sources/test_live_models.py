@@ -103,6 +103,9 @@ def test_what_cannot_be_read_as_it_is_gets_a_reason():
             "pruned": prune.identity(nn.Linear(16, 16), "weight"),
             "normed": parametrizations.weight_norm(nn.Linear(16, 16)),
             "quantised": quantised,
+            "bilinear": nn.Bilinear(8, 8, 16),
+            "volume": nn.LayerNorm((16, 8, 8)),
+            "relative_attention_bias": nn.Embedding(32, 12),
         }
     )
     model.register_buffer("table", torch.rand(16, 16), persistent=False)
@@ -117,6 +120,9 @@ def test_what_cannot_be_read_as_it_is_gets_a_reason():
         "normed.parametrizations.weight.original1": "reparametrised",
         "quantised": "quantised codes",
         "table": "buffer",
+        "bilinear": "bilinear",
+        "volume": "normalisation",
+        "relative_attention_bias": "position table",
         "sparse": "sparse",
     }
     for name, reason in expected.items():

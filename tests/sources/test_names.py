@@ -28,6 +28,13 @@ ROLES = {
     "layers.0.mlp.gate": "router",
     "layers.0.mlp.experts.0.gate_proj": "dense",
     "layers.1.mlp.gate": "dense",
+    "embed_tokens_per_layer": "embedding",
+    "quantizer.codebook": "embedding",
+    "point_embed.2": "embedding",
+    "peft.embed_tokens.base_layer": "embedding",
+    "peft.score.modules_to_save.default": "head",
+    "decoder.output_layer": "head",
+    "blocks.0.output_layer": "dense",
 }
 
 
@@ -36,9 +43,47 @@ def test_roles():
     assert {layer.name: layer.role for layer in result.layers} == ROLES
 
 
-def test_fc_is_the_head_of_a_convolutional_network():
-    weights = {"patch_embed.weight": heavy_tailed(8, 3, 16, 16), "fc.weight": heavy_tailed(8, 8)}
-    assert [layer.role for layer in nv.analyze(weights).layers] == ["head", "conv"]
+@pytest.mark.parametrize(
+    ("shapes", "roles"),
+    [
+        ({"conv": (8, 3, 16, 16), "fc": (10, 8)}, "conv head"),
+        ({"net.conv": (8, 3, 3, 3), "net.fc": (16, 8), "net.fc2": (10, 16)}, "conv dense head"),
+        ({"fc1": (32, 8), "fc2": (8, 32)}, "dense dense"),
+        ({"h.0.fc1": (32, 8), "h.0.fc2": (16, 32)}, "dense dense"),
+        ({"head.0": (8, 8), "head.2": (8, 8)}, "dense head"),
+        ({"mlp.experts.up": (4, 32, 8), "mlp.gate": (4, 8)}, "router"),
+    ],
+)
+def test_roles_that_depend_on_the_other_layers(shapes, roles):
+    result = nv.analyze({f"{name}.weight": heavy_tailed(*shape) for name, shape in shapes.items()})
+    assert [layer.role for layer in result.layers] == roles.split()
+
+
+def test_a_table_has_no_bias():
+    weights = {"time_embed.weight": heavy_tailed(8, 8), "time_embed.bias": np.ones(8)}
+    assert nv.analyze(weights).layers[0].role == "dense"
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("kernel_1", (3, 64, 3, 3)),
+        ("patches", (96, 3, 32, 32)),
+        ("0.weight", (16, 8, 25)),
+        ("0.weight", (32, 12, 64)),
+        ("0.weight", (3, 64, 32, 32)),
+    ],
+)
+def test_kernels_without_a_bias(name, shape):
+    result = nv.analyze({name: heavy_tailed(*shape), "1.running_mean": np.ones(32)})
+    assert [layer.role for layer in result.layers] == ["conv"]
+
+
+def test_weight_v_is_a_factor_only_beside_its_gain():
+    weights = {"attn.weight_v": (16, 16), "conv.weight_v": (32, 16, 3), "conv.weight_g": (32, 1, 1)}
+    result = nv.analyze({name: heavy_tailed(*shape) for name, shape in weights.items()})
+    assert names(result.layers) == ["attn.weight_v"]
+    assert "reparametrised" in reasons(result)["conv.weight_v"]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +101,9 @@ def test_fc_is_the_head_of_a_convolutional_network():
         ("moe.input_linear.weight", (8, 64, 32), "layout unknown"),
         ("Conv_0.kernel", (7, 7, 3, 4), "layout unknown"),
         ("conv1", (3, 3, 32, 64), "layout unknown"),
-        ("conv.weight_v", (32, 16, 3), "reparametrised"),
+        ("rel_attn.q", (256, 4, 64), "layout unknown"),
+        ("moe.w1", (128, 64, 32), "layout unknown"),
+        ("q_proj.lora_A.default.weight", (16, 32), "LoRA"),
         ("q_proj.scales", (16, 32), "quantised layer"),
         ("q_proj.weight_scale_inv", (16, 32), "quantised layer"),
         ("nothing.weight", (0, 32), "empty"),

@@ -10,7 +10,7 @@ from nnvitals.analysis.scheduler import default_workers, measure_all
 from nnvitals.analysis.summary import summarise
 from nnvitals.errors import InputError, InputTypeError
 from nnvitals.sources.containers import list_source
-from nnvitals.sources.containers.arrays import is_array
+from nnvitals.sources.containers.arrays import LONE_ARRAY
 from nnvitals.sources.inventory import take_inventory
 
 
@@ -42,7 +42,7 @@ def analyze(
     filters = _patterns(include, "include"), _patterns(exclude, "exclude")
     listing = list_source(source)
     matrices, skipped = take_inventory(listing, *filters)
-    if is_array(source) and skipped:
+    if listing.source == LONE_ARRAY and skipped and skipped[0].name == LONE_ARRAY:
         raise InputError(
             f"cannot analyse this array of shape {skipped[0].shape}: {skipped[0].reason}. "
             "Pass a floating-point matrix, or a kernel of shape (out, in, *kernel)."

@@ -65,13 +65,12 @@ def measure_layer(matrix: Matrix) -> Layer:
     """Measure as much as the matrix allows. Whatever stops it becomes the layer's cause."""
     measured: dict[str, Any] = {}
     try:
-        spectrum = gram_spectrum(matrix.blocks)
-        by_slice = spectrum.by_slice * (_CONV_FACTOR if matrix.role == "conv" else 1)
+        by_slice = gram_spectrum(matrix.blocks) * (_CONV_FACTOR if matrix.role == "conv" else 1)
         values = np.sort(by_slice, axis=None)
         measured = {"eigenvalues": values, **spectrum_metrics(by_slice, matrix.N)}
         if matrix.role == "conv" and matrix.M == 1:
             raise InputError("no channel mixing: a depthwise or single-channel convolution")
-        measured |= fit_metrics(values, fit_tail(values, spectrum.significant_bits))
+        measured |= fit_metrics(values, fit_tail(values, matrix.rf))
     except InputError as error:
         measured["cause"] = str(error)
     except Exception as error:  # a framework's own errors too: one bad tensor never ends a run

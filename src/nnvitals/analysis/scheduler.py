@@ -5,7 +5,8 @@ single-threaded BLAS. NumPy releases the GIL while it works.
 """
 
 import os
-from collections.abc import Generator, Sequence
+import threading
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from threadpoolctl import ThreadpoolController
@@ -17,6 +18,8 @@ from nnvitals.sources.layout import Matrix
 _MAX_DEFAULT_WORKERS = 16
 # The cost of a 1,000 x 1,000 matrix. Below it, BLAS threads cost more than they save.
 _WORTH_THREADS = 4e9
+# BLAS has one thread count for the process: overlapping runs would restore each other's limit.
+_ONE_RUN_AT_A_TIME = threading.Lock()
 
 
 def default_workers() -> int:
@@ -33,7 +36,11 @@ def measure_all(
     matrices: Sequence[Matrix], workers: int
 ) -> Generator[tuple[Matrix, Layer], None, None]:
     """Yield each matrix with its result, as they finish."""
-    queue = sorted(matrices, key=cost)
+    with _ONE_RUN_AT_A_TIME:
+        yield from _largest_first(sorted(matrices, key=cost), workers)
+
+
+def _largest_first(queue: list[Matrix], workers: int) -> Iterator[tuple[Matrix, Layer]]:
     blas = ThreadpoolController().select(user_api="blas")
 
     # A layer that outweighs all the rest would leave the other cores idle: it gets them all.

@@ -3,7 +3,6 @@
 import click
 
 from nnvitals.analysis.analyze import analyze
-from nnvitals.errors import InputError
 from nnvitals.report.files import check_destination, save
 from nnvitals.report.json_format import to_json
 
@@ -31,8 +30,7 @@ def analyze_command(
     openai-community/gpt2. --include, --exclude and -o may be repeated.
     """
     for path in output:
-        if check_destination(path).name.endswith(".safetensors.index.json"):
-            raise InputError(f"cannot write {path}: that is a checkpoint's index. Rename it.")
+        check_destination(path)
     result = analyze(source, include=include, exclude=exclude, workers=workers, progress=not quiet)
     # Files come first, since a closed pipe ends the printing; a failed write still prints.
     try:

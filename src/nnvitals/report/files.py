@@ -1,16 +1,19 @@
 """Saving and loading results."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nnvitals.analysis.result import Analysis
 from nnvitals.errors import InputError, InputTypeError, NotFoundError, storage_errors
+from nnvitals.paths import user_path
 from nnvitals.report.csv_format import to_csv
 from nnvitals.report.json_format import from_json, to_json
 
 FORMATS: dict[str, Callable[[Analysis], str]] = {".json": to_json, ".csv": to_csv}
+_MODEL_FILE = re.compile(r"((\w+_)?config|tokenizer|vocab|.*\.safetensors\.index)\.json")
 
 
 def save(result: Analysis, path: str | os.PathLike[str]) -> None:
@@ -37,7 +40,7 @@ def save(result: Analysis, path: str | os.PathLike[str]) -> None:
 
 def check_destination(path: str | os.PathLike[str]) -> Path:
     """Refuse a path that `save` could not write, so that it can be done before the work."""
-    target = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's can raise)
+    target = user_path(path)
     if target.suffix.lower() not in FORMATS:
         raise InputError(f"cannot tell the format of {path}. End it in {' or '.join(FORMATS)}.")
     with storage_errors(f"write {path}"):
@@ -45,13 +48,17 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
             raise NotFoundError(f"cannot write {path}: create the folder {target.parent} first.")
         if target.is_dir():
             raise InputError(f"cannot write {path}: it is a folder. Choose another name.")
+        if _MODEL_FILE.fullmatch(target.name) and any(target.parent.glob("*.safetensors")):
+            raise InputError(
+                f"cannot write {path}: the checkpoint there uses that name. Rename it."
+            )
     return target
 
 
 def load(path: str | os.PathLike[str]) -> Analysis:
     """Read a result that `save`, `-o` or `--json` wrote as JSON."""
     with storage_errors(f"read {path}"):
-        content = Path(os.path.expanduser(path)).read_bytes()  # noqa: PTH111
+        content = user_path(path).read_bytes()
     try:
         return from_json(content)
     except InputError as error:

@@ -43,7 +43,9 @@ def from_json(content: bytes) -> Analysis:
         ) from error
     if not isinstance(document, dict) or "format_version" not in document:
         raise InputError("it has no format_version, so it is not a result saved by nnvitals.")
-    if (version := document["format_version"]) != FORMAT_VERSION:
+    if type(version := document["format_version"]) is not int or version < 1:
+        raise _damaged(f"format_version cannot be {version!r:.40}")
+    if version != FORMAT_VERSION:
         raise InputError(
             f"it has format version {version!r}, and this release reads version "
             f"{FORMAT_VERSION}. Upgrade nnvitals."

@@ -23,7 +23,8 @@ _QUANTISATION_DATA = re.compile(
     r"(^|[._])(q?scales|(weight|input|output)_(global_)?scale(_inv|_2)?|scale_(inv|weight)"
     r"|q?zeros|zero_point|absmax|quant_map|g_idx|SCB|codebooks)$"
 )
-_FACTOR = re.compile(r"(^|\.)(\w*weight\w*_(g|v|orig)|parametrizations\..+\.original\d*)$")
+_FACTOR = re.compile(r"(^|\.)(\w*weight\w*_orig|parametrizations\..+\.original\d*)$")
+_ADAPTER_FACTOR = re.compile(r"(^|[._])lora[._](embedding_)?(A|B|a|b|down|up)(\.|$)")
 
 
 class Decoder:
@@ -32,7 +33,9 @@ class Decoder:
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         self._quantised_modules = set[str]()
         self._packed = set[str]()
+        self._names = set[str]()
         for tensor in tensors:
+            self._names.add(tensor.name)
             if tensor.dtype not in WEIGHT_DTYPES and _CODES.fullmatch(tensor.leaf):
                 self._quantised_modules.add(tensor.module)
             if match := _PACKED_COMPANION.fullmatch(tensor.name):
@@ -53,9 +56,17 @@ class Decoder:
             return f"{tensor.dtype} holds quantised codes or indices, not weights"
         if tensor.dtype not in WEIGHT_DTYPES:
             return f"{tensor.dtype} is not a supported type for weights"
-        if _FACTOR.search(tensor.name):
+        if _FACTOR.search(tensor.name) or self._is_weight_norm(tensor):
             return "only part of a reparametrised weight (weight norm, spectral norm or pruning)"
+        if _ADAPTER_FACTOR.search(tensor.name):
+            return "one factor of a LoRA update: merge the adapter first"
         return None
+
+    def _is_weight_norm(self, tensor: Tensor) -> bool:
+        """Alone, a "weight_v" is an attention layer's value matrix."""
+        stem, _, part = tensor.name.rpartition("_")
+        paired = {f"{stem}_g", f"{stem}_v"} <= self._names
+        return part in ("g", "v") and "weight" in tensor.leaf and paired
 
 
 def widen(stored: NDArray[Any]) -> Floats:

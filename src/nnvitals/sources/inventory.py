@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from nnvitals.errors import InputError
 from nnvitals.sources.decoding import Decoder
-from nnvitals.sources.layout import Matrix, layout_obstacle, untrained_state
+from nnvitals.sources.layout import Layouts, Matrix, untrained_state
 from nnvitals.sources.roles import assign_roles
 from nnvitals.sources.tensor import Listing, Tensor
 
@@ -36,13 +36,12 @@ def take_inventory(
     if not tensors:
         raise InputError(f"{listing.source} is empty: it holds no tensors.")
     names = _layer_names(tensors)
-    by_name = {tensor.name: tensor for tensor in tensors}
-    decoder = Decoder(tensors)
+    decoder, layouts = Decoder(tensors), Layouts(tensors)
     reasons, counts = {}, {}
     for tensor in tensors:
-        reasons[tensor.name], counts[tensor.name] = _judge(tensor, by_name, decoder)
+        reasons[tensor.name], counts[tensor.name] = _judge(tensor, decoder, layouts)
     weights = [tensor for tensor in tensors if not reasons[tensor.name]]
-    roles = dict(zip((tensor.name for tensor in weights), assign_roles(weights), strict=True))
+    roles = dict(zip((w.name for w in weights), assign_roles(weights, names), strict=True))
     if include or exclude:
         reasons |= dict.fromkeys(_filtered_out(weights, names, include, exclude), FILTERED)
 
@@ -69,7 +68,7 @@ def take_inventory(
     return sorted(matrices, key=_natural_order), sorted(skipped, key=_natural_order)
 
 
-def _judge(tensor: Tensor, by_name: dict[str, Tensor], decoder: Decoder) -> tuple[str | None, int]:
+def _judge(tensor: Tensor, decoder: Decoder, layouts: Layouts) -> tuple[str | None, int]:
     """Return the reason to skip a tensor, if any, and how many parameters it holds."""
     if not tensor.dtype:
         return tensor.problem, 0
@@ -79,7 +78,7 @@ def _judge(tensor: Tensor, by_name: dict[str, Tensor], decoder: Decoder) -> tupl
         return "scale or other data of a quantised layer", 0
     if len(tensor.shape) < 2:
         return VECTOR, tensor.size
-    reason = tensor.problem or decoder.obstacle(tensor) or layout_obstacle(tensor, by_name)
+    reason = tensor.problem or decoder.obstacle(tensor) or layouts.obstacle(tensor)
     return reason, tensor.size
 
 

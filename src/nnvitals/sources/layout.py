@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ from nnvitals.sources.tensor import Reader, Role, Tensor
 
 _BLOCK_ELEMENTS = 1 << 21
 _SHORT_KERNEL = 16
+_NOT_TORCH_KERNEL = re.compile(r"\bkernel\b|\bexperts\.\w*[a-z]\w*(\.weight)?$")
+_UNKNOWN = "layout unknown: not a matrix, nor clearly a kernel in torch's order (out, in, *kernel)"
 
 # Matrices that training does not learn, by name.
 _STATE = {
@@ -90,33 +92,45 @@ def untrained_state(tensor: Tensor) -> str | None:
     )
 
 
-def layout_obstacle(tensor: Tensor, by_name: Mapping[str, Tensor]) -> str | None:
-    """Why this tensor of two or more axes is not a weight matrix or kernel, if it is not."""
-    if tensor.size == 0:
-        return "empty tensor"
-    if tensor.role:
-        return None
-    if reason := _first_match(_NOT_LAYER_PATTERNS, tensor):
-        return reason
-    if len(tensor.shape) == 2 or _is_torch_kernel(tensor, by_name):
-        return None
-    if len(tensor.shape) == 3 and "experts" in tensor.name:
-        return "stacked experts: pass them as separate matrices"
-    return "layout unknown: not a matrix, nor clearly a kernel in torch's order (out, in, *kernel)"
+class Layouts:
+    """Judges the axes of each tensor of one checkpoint, in the light of the others."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self._biases = {t.module: t.shape for t in tensors if t.leaf == "bias"}
+        self._batch_norms = {t.shape for t in tensors if t.leaf == "running_mean"}
+
+    def obstacle(self, tensor: Tensor) -> str | None:
+        """Why this tensor of two or more axes is not a weight matrix or kernel, if it is not."""
+        if tensor.size == 0:
+            return "empty tensor"
+        if tensor.role in ("dense", "conv"):
+            return None
+        if reason := _first_match(_NOT_LAYER_PATTERNS, tensor):
+            return reason
+        if len(tensor.shape) == 2 or self._is_torch_kernel(tensor):
+            return None
+        if len(tensor.shape) == 3 and "experts" in tensor.name:
+            return "stacked experts: pass them as separate matrices"
+        return _UNKNOWN
+
+    def _is_torch_kernel(self, tensor: Tensor) -> bool:
+        """Tell convolutions from stacks of matrices, and from Keras's channels-last kernels."""
+        first, second, *kernel = tensor.shape
+        if len(kernel) > 3 or _NOT_TORCH_KERNEL.search(tensor.name):
+            return False
+        longest = max(kernel)
+        short, square = longest <= _SHORT_KERNEL, len(kernel) > 1 and min(kernel) == longest
+        if tensor.leaf != "weight":  # nothing says that torch wrote it
+            if first == second <= _SHORT_KERNEL and len(kernel) > 1:  # may be (k, k, in, out)
+                return square and longest < first
+            return (short and square) or ((short or square) and longest < first)
+        per_channel = self._biases.get(tensor.module) in ((first,), (second,))
+        # Filters are often of odd length, and the widths of stacked matrices hardly ever.
+        is_filter = "conv" in tensor.name or longest % 2 == 1 or (first,) in self._batch_norms
+        long_filter = len(kernel) == 1 and is_filter
+        patch = square and first != second
+        return short or patch or per_channel or long_filter or longest <= first
 
 
 def _first_match(patterns: Mapping[str, re.Pattern[str]], tensor: Tensor) -> str | None:
     return next((why for why, pattern in patterns.items() if pattern.search(tensor.name)), None)
-
-
-def _is_torch_kernel(tensor: Tensor, by_name: Mapping[str, Tensor]) -> bool:
-    """Tell convolutions from stacks of matrices, and from the channels-last kernels of Keras."""
-    first, second, *kernel = tensor.shape
-    if len(kernel) > 3 or re.search(r"\bkernel\b|\bexperts\.\w*[a-z]\w*(\.weight)?$", tensor.name):
-        return False
-    if tensor.leaf != "weight":  # nothing says that torch wrote it
-        return max(kernel) < first
-    bias = by_name.get(tensor.name.removesuffix("weight") + "bias")
-    has_channel_bias = bias is not None and bias.shape in ((first,), (second,))
-    long_filter = len(kernel) == 1 and "conv" in tensor.name
-    return has_channel_bias or long_filter or max(kernel) <= max(first, _SHORT_KERNEL)

@@ -1,44 +1,67 @@
 """What a layer does in its model, from its name where the container does not say."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from nnvitals.sources.tensor import Role, Tensor
 
+# What compilation and PEFT insert into a name, and the suffix of the tensor itself.
+_DECORATION = re.compile(
+    r"\b_orig_mod\.|\.(base_layer|original_module|modules_to_save\.\w+)(?=\.)|\.(weight|kernel)$"
+)
 _RECURRENT = re.compile(r"(^|\.)weight_(ih|hh|hr)(_l\d+)?(_reverse)?$")
 _EMBEDDING = re.compile(
-    r"(^|\.)(wte|wpe|shared|token_embd|(\w+_)?emb(ed(dings?)?)?(_table)?"
-    r"|embed_(in|tokens|positions)|(embed_tokens|embeddings)\.\d+)$"
+    r"(^|\.)(wte|wpe|shared|token_embd|codebook|(\w+_)?emb(ed(dings?)?)?(_table|_layer)?"
+    r"|emb(ed)?_(in|tok|pos|tokens(_per_layer)?|positions))(\.\d+)?$"
 )
 _HEAD = re.compile(
     r"(^|\.)(lm_head(\.decoder)?|head(\.fc)?|(?!pre_)(\w+_)?classifier(\.out_proj)?|score|embed_out"
-    r"|qa_outputs|vocab_projector|predictions\.decoder|seq_relationship|output_layer|unembed)$"
-    r"|^((model|module|_orig_mod)\.)*(output|proj_out)$"
+    r"|qa_outputs|vocab_projector|predictions\.decoder|seq_relationship|unembed)$"
+    r"|(^|\D\.)output_layer$|^((model|module)\.)*(output|proj_out)$"
 )
-_CLASSIFIER_STEP = re.compile(r"(?:^|\.)classifier\.(\d{1,9})$")
-_LAST_DENSE = re.compile(r"((model|module|_orig_mod)\.)*fc")
+_HEAD_STEP = re.compile(r"(?:^|\.)(?:classifier|head)\.(\d{1,9})$")
+_PLAIN_OUTPUT = re.compile(r"((model|module)\.)*(fc|linear|out|fc_out|decoder)_?\d*")
 _ROUTER = re.compile(r"(^|\.)(router(\.\w+)?|shared_expert_gate)$")
 
 
-def assign_roles(tensors: Sequence[Tensor]) -> list[Role]:
-    """Return the role of each weight tensor of one model."""
-    names = [re.sub(r"\.(weight|kernel)$", "", tensor.name) for tensor in tensors]
-    steps = {name: int(match[1]) for name in names if (match := _CLASSIFIER_STEP.search(name))}
-    heads = {max(steps, key=steps.__getitem__)} if steps else set()
-    # "fc" names the output of most convolutional networks, but any layer of a perceptron.
-    if any(len(tensor.shape) == 4 for tensor in tensors):
-        heads.update(filter(_LAST_DENSE.fullmatch, names))
-    gates = {name.partition(".experts.")[0] + ".gate" for name in names if ".experts." in name}
+def assign_roles(weights: Sequence[Tensor], all_names: Collection[str]) -> list[Role]:
+    """Return the role of each weight of a model whose tensors are called `all_names`."""
+    names = [_DECORATION.sub("", tensor.name) for tensor in weights]
+    heads = _heads(names, weights)
+    gates = {name.partition(".experts.")[0] + ".gate" for name in all_names if ".experts." in name}
+    gates = {_DECORATION.sub("", name) for name in gates}
 
     def role(tensor: Tensor, name: str) -> Role:
         if len(tensor.shape) > 2:
             return "conv"
-        if tensor.role == "embedding" or (not tensor.role and _EMBEDDING.search(name)):
+        has_bias = tensor.leaf == "weight" and f"{tensor.module}.bias" in all_names
+        may_be_table = not tensor.role and not has_bias
+        if tensor.role == "embedding" or (may_be_table and _EMBEDDING.search(name)):
             return "embedding"
         if _RECURRENT.search(name):
             return "recurrent"
         if name in gates or _ROUTER.search(name):
             return "router"
-        return "head" if name in heads or _HEAD.search(name) else "dense"
+        return "head" if name in heads else "dense"
 
-    return [role(tensor, name) for tensor, name in zip(tensors, names, strict=True)]
+    return [role(tensor, name) for tensor, name in zip(weights, names, strict=True)]
+
+
+def _heads(names: list[str], weights: Sequence[Tensor]) -> set[str]:
+    heads = {name for name in names if _HEAD.search(name)}
+    if steps := {name: int(match[1]) for name in names if (match := _HEAD_STEP.search(name))}:
+        heads.add(max(steps, key=steps.__getitem__))
+
+    # Training code often keeps the whole model under one name, such as "net".
+    tops = {name.partition(".")[0] for name in names}
+    wrapper = f"{tops.pop()}." if len(tops) == 1 else ""
+    # "fc2" may be any layer of a small network: it is the last if no matrix takes its output.
+    taken = {tensor.shape[1] for tensor in weights if len(tensor.shape) == 2}
+    last = [
+        name
+        for name, tensor in zip(names, weights, strict=True)
+        if _PLAIN_OUTPUT.fullmatch(name.removeprefix(wrapper)) and tensor.shape[0] not in taken
+    ]
+    if last and not heads and len(names) > 1:
+        heads.add(max(last, key=lambda name: (len(name), name)))
+    return heads

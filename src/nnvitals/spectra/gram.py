@@ -1,7 +1,6 @@
 """The eigenvalues of W^T W, from a tall matrix W that arrives in blocks of rows."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,41 +15,27 @@ Blocks = Callable[[], Iterable[Floats]]
 _GRAM_RESOLUTION = 1e-12
 # Singular values whose squares, and sums of squares, fit float64 with all their digits.
 _SMALLEST, _LARGEST = 1e-125, 1e150
-_SAMPLED_ROWS = 8
 
 
-@dataclass(frozen=True)
-class Spectrum:
-    by_slice: Floats  # ascending eigenvalues, one row for each slice
-    significant_bits: int  # of the entries: 8 for values that came from bfloat16
-
-
-def gram_spectrum(blocks: Blocks) -> Spectrum:
-    """Return the squared singular values of each slice. `blocks` may be called twice."""
-    gram, bits = _accumulate(blocks())
+def gram_spectrum(blocks: Blocks) -> Floats:
+    """Return the ascending eigenvalues, one row for each slice. `blocks` may be called twice."""
+    gram = _accumulate(blocks())
     if np.isfinite(gram).all():
         values = np.asarray(np.linalg.eigvalsh(gram), dtype=np.float64)
         low, high = values[:, 0], values[:, -1]
         if ((low > _GRAM_RESOLUTION * high) & (high > _SMALLEST**2) & (high < _LARGEST**2)).all():
-            return Spectrum(values, bits)
+            return values
     del gram
-    return Spectrum(_squared_singular_values(blocks()), bits)
+    return _squared_singular_values(blocks())
 
 
-def _accumulate(blocks: Iterable[Floats]) -> tuple[Floats, int]:
-    gram, bits = np.empty(0), 0
+def _accumulate(blocks: Iterable[Floats]) -> Floats:
+    gram = np.empty(0)
     for block in blocks:
         with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
             product = block.swapaxes(1, 2) @ block
             gram = np.add(gram, product, out=gram) if gram.size else product
-        bits = max(bits, _significant_bits(block[:, :: 1 + block.shape[1] // _SAMPLED_ROWS]))
-    return gram, bits
-
-
-def _significant_bits(values: Floats) -> int:
-    """Read precision from the values, so that widening a matrix does not change its result."""
-    used = int(np.bitwise_or.reduce(values.view(np.uint64), axis=None)) | 1 << 52
-    return 54 - (used & -used).bit_length()
+    return gram
 
 
 def _squared_singular_values(blocks: Iterable[Floats]) -> Floats:

@@ -10,35 +10,38 @@ from nnvitals.spectra.fits.result import PowerLawFit
 # Relative rounding error of the entries. The coarsest is bfloat16's. The finest is a little above
 # float32's, since float64 weights have often been through float32 arithmetic.
 _COARSEST, _FINEST = 2.0**-8, 2.0**-22
+_CLIFF = 100
 
 
-def fit_tail(values: Floats, significant_bits: int) -> PowerLawFit:
+def fit_tail(values: Floats, slices: int) -> PowerLawFit:
     """Fit ascending eigenvalues. A degenerate spectrum raises InputError, worded as its cause."""
     if not values.any():
         raise InputError("zero matrix: every weight is 0")
     if values.size < SMALL_SAMPLE_TAIL:
         raise InputError(f"too small: a fit needs {SMALL_SAMPLE_TAIL} eigenvalues")
-    rounding = float(np.clip(2.0**-significant_bits, _FINEST, _COARSEST))
-    signal = _above_rounding(values, rounding)
-    if signal.size < SMALL_SAMPLE_TAIL:
-        rank = "one" if signal.size == 1 else signal.size
+    signal = _above_rounding(values)
+    if signal.size < SMALL_SAMPLE_TAIL or signal.size <= slices:
+        rank = "one" if signal.size <= slices else signal.size
         raise InputError(f"rank {rank}: the other eigenvalues are no more than rounding error")
     # An orthogonal matrix that has been rounded to bfloat16 spreads by up to about 3 errors.
     if signal[-1] <= signal[0] * (1 + 4 * _COARSEST):
         raise InputError("flat spectrum: equal eigenvalues, as in an identity or orthogonal matrix")
     fit = fit_mle(signal)
-    if fit.xmax <= fit.xmin * (1 + max(rounding, 1e-4)):
+    if fit.xmax <= fit.xmin * (1 + _COARSEST):
         raise InputError("flat tail: the largest eigenvalues are equal")
     return fit
 
 
-def _above_rounding(values: Floats, rounding: float) -> Floats:
+def _above_rounding(values: Floats) -> Floats:
     """Drop the eigenvalues that rounding a matrix of lower rank would explain.
 
-    Rounding adds an error E with ||E||_F <= rounding ||W||_F, so by the Eckart-Young theorem the
-    eigenvalues that it creates sum to at most rounding^2 of the total. No absolute size enters.
+    Rounding adds an error E with ||E||_F <= u ||W||_F, so by the Eckart-Young theorem the
+    eigenvalues that it creates sum to at most u^2 of the total. Neither size nor dtype enters,
+    so scaling or widening a matrix changes nothing.
     """
     sums = np.cumsum(values)
-    coarse, fine = sums.searchsorted(sums[-1] * np.square([rounding, _FINEST]), side="right")
-    # A few eigenvalues of a full-rank square matrix are this small by chance: keep those.
-    return values[coarse if coarse > values.size // 4 else fine :]
+    coarse, fine = sums.searchsorted(sums[-1] * np.square([_COARSEST, _FINEST]), side="right")
+    # Real eigenvalues can be as small as coarse rounding, but not so many of them below a cliff.
+    cuts = np.arange(values.size // 4 + 1, coarse + 1)
+    cliffs = cuts[values[cuts] > _CLIFF * values[cuts - 1]]
+    return values[cliffs.max(initial=fine) :]

@@ -4,9 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 
 from nnvitals.errors import InputTypeError, NotFoundError, storage_errors
+from nnvitals.paths import user_path
 from nnvitals.sources.containers.arrays import is_array, list_arrays
 from nnvitals.sources.containers.folder import list_path
 from nnvitals.sources.containers.hub import list_hub_model
@@ -15,6 +15,7 @@ from nnvitals.sources.tensor import Listing
 
 _HUB_PREFIX = "hf://"
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_HUB_PAGE = re.compile(r"https?://(?:huggingface|hf)\.co/([\w.-]+(/[\w.-]+)?)")
 _FILE_SUFFIX = re.compile(r"\.(safetensors|json|bin|pth?|ckpt|gguf|onnx|np[yz]|h5|keras|csv)$")
 
 
@@ -25,8 +26,10 @@ def list_source(source: object) -> Listing:
         name = os.fsdecode(source)
         if not name:
             raise NotFoundError("the source is an empty string. Give a path or a hub id.")
+        if page := _HUB_PAGE.match(name):
+            raise NotFoundError(f"{name} is a web address. Give the hub id instead: {page[1]}")
         with storage_errors(f"read {name}"):
-            return list_path(Path(os.path.expanduser(name)))  # noqa: PTH111 (Path's can raise)
+            return list_path(user_path(name))
     torch = sys.modules.get("torch")
     if torch and isinstance(source, torch.nn.Module):
         return list_module(source)

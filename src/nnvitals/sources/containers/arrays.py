@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nnvitals.errors import InputTypeError
 from nnvitals.sources.containers.torch_objects import describe_torch_tensor
 from nnvitals.sources.tensor import Listing, Tensor
 
@@ -27,9 +28,15 @@ def is_array(value: object) -> bool:
 
 
 def list_arrays(tree: object) -> Listing:
-    if _is_branch(tree):
-        return Listing("mapping", [_describe(name, leaf) for name, leaf in _leaves(tree, ())])
-    return Listing(LONE_ARRAY, [_describe(LONE_ARRAY, tree)])
+    source = "mapping" if _is_branch(tree) else LONE_ARRAY
+    leaves = list(_leaves(tree, ())) if _is_branch(tree) else [(LONE_ARRAY, tree)]
+    tensors = [_describe(name, leaf) for name, leaf in leaves]
+    if tensors and all(tensor.buffer for tensor in tensors):
+        raise InputTypeError(
+            f"found no array in this {type(tree).__name__}. Pass one path or module at a time, "
+            "or a mapping of names to arrays, such as dict(model.named_parameters())."
+        )
+    return Listing(source, tensors)
 
 
 def _is_branch(value: object) -> bool:
@@ -58,6 +65,8 @@ def _describe(name: str, value: Any) -> Tensor:
         try:
             value = np.asarray(value)
         except (TypeError, ValueError, RuntimeError):
+            return not_an_array
+        if value.dtype.kind in "OSU":
             return not_an_array
     is_numpy = isinstance(value, np.ndarray)
     place = (value.ctypes.data, value.strides) if is_numpy else id(value)

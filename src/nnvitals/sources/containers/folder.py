@@ -29,7 +29,9 @@ def list_path(path: Path) -> Listing:
         return list_checkpoint(str(path), names, path.joinpath)
     if _INDEX.fullmatch(path.name):
         return Listing(str(path), _list_indexed(_read_index(path), path.parent.joinpath))
-    return Listing(str(path), list_file(path))
+    shard = _SHARD.fullmatch(path.name)
+    note = "This file is one shard of several. Give its folder to analyse the whole model."
+    return Listing(str(path), list_file(path), (note,) if shard and int(shard[3]) > 1 else ())
 
 
 def list_checkpoint(source: str, names: Iterable[str], fetch: Fetch) -> Listing:
@@ -61,7 +63,7 @@ def _choose(source: str, names: list[str], all_weights: list[str]) -> list[str]:
     if all_weights:
         raise NotFoundError(
             f"{source} has safetensors files only in subfolders: {_some(all_weights)}. "
-            "Give the path of one subfolder or file."
+            "Give the local path of one subfolder or file; `hf download` fetches a hub model."
         )
     raise NotFoundError(
         f"{source} holds no .safetensors file. If the weights are in another format, convert "

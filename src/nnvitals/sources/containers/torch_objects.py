@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from nnvitals.sources.tensor import Listing, Role, Tensor
+from nnvitals.sources.tensor import Listing, Tensor
 
 if TYPE_CHECKING:
     import torch
@@ -43,7 +43,6 @@ def describe_torch_tensor(name: str, tensor: torch.Tensor) -> Tensor:
 
 
 def list_module(model: torch.nn.Module) -> Listing:
-
     parameters = dict(model.named_parameters(remove_duplicate=False))
     buffers = dict(model.named_buffers(remove_duplicate=False))
     modules = dict(model.named_modules(remove_duplicate=False))
@@ -51,8 +50,9 @@ def list_module(model: torch.nn.Module) -> Listing:
     for name, value in (parameters | buffers).items():
         tensor = describe_torch_tensor(name, value)
         is_weight = tensor.leaf == "weight"  # frozen layers may keep theirs in a buffer
-        role = _role(modules.get(tensor.module)) if is_weight else None
-        tensors.append(replace(tensor, role=role, buffer=name in buffers and not is_weight))
+        if is_weight:
+            tensor = _as_weight_of(modules.get(tensor.module), tensor)
+        tensors.append(replace(tensor, buffer=name in buffers and not is_weight))
     for name, module in modules.items():
         # torch's own quantised layers hide their weights from both listings, behind a method.
         if type(module).__module__.startswith("torch.ao.") and callable(
@@ -62,11 +62,18 @@ def list_module(model: torch.nn.Module) -> Listing:
     return Listing(type(model).__name__, tensors)
 
 
-def _role(module: torch.nn.Module | None) -> Role | None:
+def _as_weight_of(module: torch.nn.Module | None, tensor: Tensor) -> Tensor:
+    """Add what the type of the module says about its weight."""
     from torch import nn
 
     if isinstance(module, nn.Embedding | nn.EmbeddingBag):
-        return "embedding"
+        return replace(tensor, role="embedding")
     if isinstance(module, nn.modules.conv._ConvNd):
-        return "conv"
-    return "dense" if isinstance(module, nn.Linear) else None
+        return replace(tensor, role="conv")
+    if isinstance(module, nn.Linear):
+        return replace(tensor, role="dense")
+    if isinstance(module, nn.Bilinear):
+        return replace(tensor, problem="bilinear form, not a matrix")
+    if isinstance(module, nn.LayerNorm):
+        return replace(tensor, problem="normalisation gain")
+    return tensor
