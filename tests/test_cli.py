@@ -38,6 +38,20 @@ def test_filters_json_and_files(tmp_path):
     assert len((tmp_path / "a.csv").read_text().splitlines()) == 3
 
 
+def test_fail_on_sets_the_exit_status_and_still_reports(rng, tmp_path):
+    weights = {"fresh\n": rng.standard_normal((64, 64)), "zero": np.zeros((9, 9))}
+    save_file(weights, "n.safetensors")
+    command = ["analyze", "n.safetensors", "-q", "--json", "--fail-on", "over-trained"]
+    assert run(*command).exit_code == 0
+    done = run(*command, "--fail-on", "random-like", "-o", "a.json")
+    assert (done.exit_code, done.stderr) == (1, "Failed: fresh\\n is random-like\n")
+    assert done.stdout == (tmp_path / "a.json").read_text()
+    assert run(*command, "--fail-on", "random-like", "--exclude", "fresh*").exit_code == 0
+    mistyped = run(*command, "--fail-on", "random")
+    assert (mistyped.exit_code, mistyped.stdout) == (2, "")
+    assert "'random-like'" in mistyped.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

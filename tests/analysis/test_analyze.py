@@ -99,7 +99,7 @@ def test_printing_shows_every_layer_and_spells_out_control_characters():
     result = nv.analyze({"a\x1b[2J\n[red]": heavy_tailed(32, 32), "z": np.eye(9), "\x07": 1})
     text = str(result)
     assert text.replace("\n", "").isprintable()
-    assert text.splitlines()[1].split()[:4] == [
+    assert text.partition("verdict\n")[2].split()[:4] == [
         r"a\x1b[2J\n[red]",
         "dense",
         "32x32",
@@ -123,6 +123,7 @@ def test_printing_shows_every_layer_and_spells_out_control_characters():
         ([[1, 2], [3, 4]], {}, ValueError, "int64"),
         (BLOCKS, {"include": "mlp"}, ValueError, "whole name"),
         (BLOCKS, {"include": 3}, TypeError, "glob"),
+        (BLOCKS, {"conv": "fft"}, ValueError, "pooled, slices, flat"),
         (BLOCKS, {"workers": 0}, ValueError, "at least 1"),
     ],
 )

@@ -33,6 +33,23 @@ def test_matrices_of_several_blocks(shape, weakest):
     np.testing.assert_allclose(layer_of(weight).eigenvalues, svd_spectrum(weight), rtol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(24, 16, 3, 2), (8, 20, 5), (40, 1, 3, 3), (9, 12, 1, 1)])
+def test_kernels_by_position_and_flattened(shape):
+    weights = {"conv.weight": heavy_tailed(*shape), "dense": heavy_tailed(16, 16)}
+    kernel, pooled = weights["conv.weight"], nv.analyze(weights)
+    flat, slices = (nv.analyze(weights, conv=mode) for mode in ("flat", "slices"))
+    expected = svd_spectrum(kernel.reshape(len(kernel), -1))
+    np.testing.assert_allclose(flat.layers[0].eigenvalues, expected)
+    positions = list(np.ndindex(shape[2:]))
+    for position, layer in zip(positions, slices.layers[:-1], strict=True):
+        assert layer.name == "conv:" + ",".join(map(str, position))
+        expected = svd_spectrum(kernel[(..., *position)]) * len(positions) / 2
+        np.testing.assert_allclose(layer.eigenvalues, expected)
+    for result in flat, slices:
+        assert result.layers[-1] == pooled.layers[-1]
+        assert result.summary.parameters_covered == kernel.size + 256 == result.summary.parameters
+
+
 @pytest.mark.parametrize("smallest", [1e-3, 2e-6, 5e-7, 1e-11])
 def test_the_smallest_singular_value_is_resolved(smallest):
     layer = layer_of(with_singular_values(np.geomspace(1, smallest, 64), rows=100))
@@ -65,7 +82,9 @@ def test_a_degenerate_layer_gets_a_cause_and_stays_out_of_the_means(kind, shape,
     result = nv.analyze({"bad": weight.astype(dtype), "good": heavy_tailed(64, 64)})
     bad, good = result.layers
     assert (bad.alpha, bad.alpha_weighted, bad.status, bad.warning) == (None, None, "failed", "")
+    assert (bad.verdict, bad.alpha_low, bad.noise_p) == ("unmeasurable", None, None)
     assert cause in bad.cause
+    assert bad.cause in bad.explanation
     assert result.summary.alpha_mean == good.alpha
     assert result.summary.log_norm_mean == good.log_norm
 

@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +23,41 @@ MODELS = {
     "sentence-transformers/all-MiniLM-L6-v2": {"embeddings.token_type_embeddings"},
 }
 NOT_METRICS = ["layer_id", "name", "longname", "layer_type", "has_esd"]
+analyze_once = cache(nv.analyze)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_column_of_every_reference_layer(model):
     expected = pd.read_csv(REFERENCE / f"{model.replace('/', '--')}.csv", index_col="name")
-    result = nv.analyze(model)
+    result = analyze_once(model)
     table = result.to_pandas().set_index("name")
     assert set(table.index) - set(expected.index) == MODELS[model]
     np.testing.assert_allclose(table.loc[expected.index, expected.columns], expected, rtol=1e-6)
     assert result.summary.coverage > 0.99
+    assert result.summary.verdicts["random-like"] <= 0.03 * len(result.layers)
+
+
+def test_gpt2_as_in_table_2_of_martin_peng_and_mahoney():
+    # That table leaves out the token embedding, halves the eigenvalues and does not square norms.
+    table = analyze_once("openai-community/gpt2").to_pandas().query("name != 'wte'")
+    halving = np.log10(2)
+    ours = [
+        table.log_norm.mean() / 2 - halving / 2,
+        table.log_spectral_norm.mean() - halving,
+        (table.alpha_weighted - table.alpha * halving).mean(),
+        (table.log_alpha_norm - table.alpha * halving).mean(),
+    ]
+    assert len(table) == 49
+    assert ours == pytest.approx([2.04, 2.54, 9.62, 9.87], rel=0.01)
+
+
+@pytest.mark.parametrize("shape", [(48, 32, 3, 3), (24, 40, 1, 3)])
+def test_kernel_positions_one_by_one(shape):
+    weights = {"layer.weight": torch.tensor(heavy_tailed(*shape))}
+    expected = weightwatcher.WeightWatcher().analyze(model=weights, pool=False)
+    table = nv.analyze(weights, conv="slices").to_pandas()
+    columns = ["alpha", "xmin", "D", "alpha_weighted", "log_norm", "num_evals"]
+    np.testing.assert_allclose(table[columns], expected[columns], rtol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(96, 64), (12, 40), (48, 32, 3, 3), (16, 24, 1, 1)])

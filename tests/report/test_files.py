@@ -56,6 +56,19 @@ def test_format_version_1_still_opens_whole(tmp_path):
         assert before.items() <= after.items()
 
 
+def test_a_field_with_a_default_may_be_absent_and_others_may_not(result, tmp_path):
+    nv.save(result, tmp_path / "a.json")
+    document = json.loads((tmp_path / "a.json").read_text())
+    del document["layers"][0]["mp_edge"], document["layers"][0]["eigenvalues"]
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    layer = nv.load(tmp_path / "a.json").layers[0]
+    assert (layer.mp_edge, layer.eigenvalues.size, layer.alpha) == (None, 0, result.layers[0].alpha)
+    del document["layers"][0]["verdict"]
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    with pytest.raises(nv.InputError, match="has no 'verdict'"):
+        nv.load(tmp_path / "a.json")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_json_as_windows_shells_redirect_it(result, tmp_path, encoding):
     path = tmp_path / "a.json"
@@ -86,7 +99,7 @@ def test_any_name_survives_json_and_stays_text_in_csv(folder, name):
     assert not row["name"].lstrip().startswith(("=", "+", "-", "@"))
 
 
-@given(data=st.data(), wrong=st.sampled_from([{}, [[]], [None], True, float("nan")]))
+@given(data=st.data(), wrong=st.sampled_from([{"": []}, [[]], [None], True, float("nan")]))
 def test_a_wrong_value_anywhere_is_named(result, folder, data, wrong):
     nv.save(result, folder / "a.json")
     document = json.loads((folder / "a.json").read_text())

@@ -12,6 +12,7 @@ from nnvitals.errors import InputError, InputTypeError
 from nnvitals.sources.containers import list_source
 from nnvitals.sources.containers.arrays import LONE_ARRAY
 from nnvitals.sources.inventory import take_inventory
+from nnvitals.sources.matrix import CONV_MODES, ConvMode
 
 
 def analyze(
@@ -19,16 +20,19 @@ def analyze(
     *,
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
+    conv: ConvMode = "pooled",
     workers: int | None = None,
     progress: bool = False,
 ) -> Analysis:
-    """Fit a power law to the eigenvalue spectrum of each weight matrix in `source`.
+    """Fit a power law to the spectrum of each weight matrix in `source`, and give a verdict.
 
     Args:
         source: a safetensors file, a folder of shards, a Hugging Face Hub id, a torch module, a
             mapping of names to arrays, or one array. It is only read.
         include: glob patterns; if given, only layers whose name matches one are analysed.
         exclude: glob patterns for layers to leave out.
+        conv: a kernel's positions are "pooled" in one spectrum, get a row each ("slices"), or
+            form one matrix with a row for each output channel ("flat").
         workers: how many cores to use. By default all, up to 16.
         progress: show a progress bar on stderr.
 
@@ -39,6 +43,8 @@ def analyze(
     """
     if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
         raise InputError(f"workers must be a whole number of at least 1; got {workers!r}.")
+    if conv not in CONV_MODES:
+        raise InputError(f"unknown conv {conv!r}. Choose from: {', '.join(CONV_MODES)}.")
     filters = _patterns(include, "include"), _patterns(exclude, "exclude")
     listing = list_source(source)
     matrices, skipped = take_inventory(listing, *filters)
@@ -48,10 +54,11 @@ def analyze(
             "Pass a floating-point matrix, or a kernel of shape (out, in, *kernel)."
         )
 
+    matrices = [view for matrix in matrices for view in matrix.views(conv)]
     with closing(measure_all(matrices, int(workers or default_workers()))) as results:
         shown = with_progress(results, matrices) if progress and matrices else results
-        by_name = {matrix.name: layer for matrix, layer in shown}
-    layers = tuple(by_name[matrix.name] for matrix in matrices)
+        by_matrix = {id(matrix): layer for matrix, layer in shown}
+    layers = tuple(by_matrix[id(matrix)] for matrix in matrices)
     return Analysis(
         source=listing.source,
         notes=listing.notes,

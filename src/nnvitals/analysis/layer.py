@@ -1,5 +1,6 @@
 """The result for one layer, and measuring it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,13 +8,15 @@ import numpy as np
 
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
-from nnvitals.sources.layout import Matrix
+from nnvitals.sources.matrix import Matrix
+from nnvitals.spectra.bulk import fit_bulk
+from nnvitals.spectra.fitted import Fitted
 from nnvitals.spectra.gram import gram_spectrum
+from nnvitals.spectra.interval import alpha_interval
 from nnvitals.spectra.metrics import fit_metrics, spectrum_metrics
-from nnvitals.spectra.tail import fit_tail
-
-# WeightWatcher halves the eigenvalues of a convolution, and published figures include that.
-_CONV_FACTOR = 0.5
+from nnvitals.spectra.noise import compare_with_noise
+from nnvitals.spectra.tail import fit_tail, orthogonal_rows
+from nnvitals.spectra.verdict import judge, unmeasurable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,16 @@ class Layer:
     num_evals: int
     status: str
     cause: str | None = None
+    verdict: str
+    explanation: str
     alpha: float | None = None
+    alpha_low: float | None = None
+    alpha_high: float | None = None
+    noise_p: float | None = None
+    noise_z: float | None = None
+    mp_variance: float | None = None
+    mp_edge: float | None = None
+    mp_spikes: int | None = None
     xmin: float | None = None
     xmax: float | None = None
     D: float | None = None
@@ -65,16 +77,11 @@ def measure_layer(matrix: Matrix) -> Layer:
     """Measure as much as the matrix allows. Whatever stops it becomes the layer's cause."""
     measured: dict[str, Any] = {}
     try:
-        by_slice = gram_spectrum(matrix.blocks) * (_CONV_FACTOR if matrix.role == "conv" else 1)
-        values = np.sort(by_slice, axis=None)
-        measured = {"eigenvalues": values, **spectrum_metrics(by_slice, matrix.N)}
-        if matrix.role == "conv" and matrix.M == 1:
-            raise InputError("no channel mixing: a depthwise or single-channel convolution")
-        measured |= fit_metrics(values, fit_tail(values, matrix.rf))
-    except InputError as error:
-        measured["cause"] = str(error)
+        for columns in _measurements(matrix):
+            measured |= columns
     except Exception as error:  # a framework's own errors too: one bad tensor never ends a run
-        measured["cause"] = f"could not be analysed: {type(error).__name__}: {error}"
+        measured["cause"] = _cause(error)
+        measured["verdict"], measured["explanation"] = unmeasurable(measured["cause"])
     return Layer(
         name=matrix.name,
         role=matrix.role,
@@ -88,3 +95,44 @@ def measure_layer(matrix: Matrix) -> Layer:
         status="failed" if "cause" in measured else "success",
         **measured,
     )
+
+
+def _measurements(matrix: Matrix) -> Iterator[dict[str, Any]]:
+    by_slice, longest = (part * matrix.factor for part in gram_spectrum(matrix.blocks))
+    values = np.sort(by_slice, axis=None)
+    yield {"eigenvalues": values, **spectrum_metrics(by_slice, matrix.N)}
+
+    if matrix.role == "conv" and matrix.M == 1:
+        raise InputError("no channel mixing: a depthwise or single-channel convolution")
+    signal, fit = fit_tail(values, matrix.rf)
+    sample = matrix.leading_rows()
+    if matrix.positions > 1 and orthogonal_rows(sample):
+        raise InputError("flat spectrum: the kernel is orthogonal when flattened")
+    layer = Fitted(
+        blocks=matrix.blocks,
+        factor=matrix.factor,
+        longer_side=matrix.N,
+        by_slice=by_slice,
+        longest=longest,
+        values=values,
+        signal=signal,
+        fit=fit,
+    )
+    low, high = alpha_interval(layer)
+    noise = compare_with_noise(by_slice, matrix.N, sample)
+    verdict, explanation = judge(fit.alpha, low, high, noise.noise_p)
+    yield {
+        **fit_metrics(values, fit),
+        **noise._asdict(),
+        **fit_bulk(signal, matrix.N, matrix.rf)._asdict(),
+        "alpha_low": low,
+        "alpha_high": high,
+        "verdict": verdict,
+        "explanation": explanation,
+    }
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    return f"could not be analysed: {type(error).__name__}: {error}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nnvitals.analysis.layer import Layer
 from nnvitals.analysis.scheduler import cost
-from nnvitals.sources.layout import Matrix
+from nnvitals.sources.matrix import Matrix
 
 _SECONDS_BETWEEN_LOG_UPDATES = 10
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from threadpoolctl import ThreadpoolController
 
 from nnvitals.analysis.layer import Layer, measure_layer
-from nnvitals.sources.layout import Matrix
+from nnvitals.sources.matrix import Matrix
 
 # More workers than this mostly add memory.
 _MAX_DEFAULT_WORKERS = 16

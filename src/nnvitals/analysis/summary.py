@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from nnvitals.analysis.layer import Layer
 from nnvitals.sources.inventory import Skipped
+from nnvitals.spectra.verdict import VERDICTS
 
 # Embeddings, heads and routers are shaped by a vocabulary or a label set, and would skew averages.
 _AVERAGED_ROLES = ("dense", "conv", "recurrent")
@@ -33,6 +34,7 @@ class Summary:
     parameters: int
     parameters_covered: int
     coverage: float | None
+    verdicts: dict[str, int] = field(hash=False)  # how many layers got each
     alpha_mean: float | None = None
     alpha_median: float | None = None
     alpha_weighted_mean: float | None = None
@@ -66,5 +68,6 @@ def summarise(layers: Sequence[Layer], skipped: Sequence[Skipped]) -> Summary:
         parameters=total,
         parameters_covered=covered,
         coverage=covered / total if total else None,
+        verdicts={name: sum(layer.verdict == name for layer in layers) for name in VERDICTS},
         **averages,
     )

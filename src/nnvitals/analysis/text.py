@@ -1,13 +1,21 @@
 """How an analysis prints, in a terminal or a notebook."""
 
+import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nnvitals.analysis.layer import Layer
 from nnvitals.analysis.summary import AVERAGED_METRICS, Summary
 from nnvitals.sources.inventory import Skipped
 
 _NO_VALUE = "-"
+_WIDTH = 80
+_WORTH_A_LOOK: dict[str, Callable[[Layer], float]] = {
+    "unmeasurable": lambda layer: 0,
+    "random-like": lambda layer: -layer.N * layer.num_evals,
+    "over-trained": lambda layer: layer.alpha_high or 0,
+    "under-trained": lambda layer: -(layer.alpha_low or 0),
+}
 
 
 def plain(text: str) -> str:
@@ -25,40 +33,62 @@ def describe(
     skipped: Sequence[Skipped],
 ) -> str:
     sections = [
+        [_headline(source, summary), *_verdict_counts(summary), *notes],
+        _worth_a_look(layers),
         _layer_table(layers),
         _by_reason("No alpha", [(layer.cause, layer.name) for layer in layers if layer.cause]),
         _by_reason("Skipped", [(tensor.reason, tensor.name) for tensor in skipped]),
-        [_headline(source, summary), *notes],
         _averages(summary),
     ]
     return "\n\n".join("\n".join(map(plain, lines)) for lines in sections if lines)
 
 
+def _verdict_counts(summary: Summary) -> list[str]:
+    counts = [f"{count:,} {verdict}" for verdict, count in summary.verdicts.items() if count]
+    return [", ".join(counts)] if counts else []
+
+
+def _worth_a_look(layers: Sequence[Layer]) -> list[str]:
+    """For each verdict that may call for action: its clearest case, and that one's explanation."""
+    lines = []
+    for verdict, clearest_first in _WORTH_A_LOOK.items():
+        group = sorted((one for one in layers if one.verdict == verdict), key=clearest_first)
+        if verdict == "unmeasurable":
+            group = [one for one in group if not one.norm]  # zero, non-finite or unreadable
+        if group:
+            lines.append(f"  {verdict}: {_first_of([one.name for one in group], shown=2)}")
+            text = textwrap.wrap(plain(group[0].explanation), _WIDTH - 4)
+            lines += [f"    {line}" for line in text]
+    return ["Worth a look:", *lines] if lines else []
+
+
+def _first_of(names: Sequence[str], shown: int = 1) -> str:
+    more = len(names) - shown
+    return ", ".join(names[:shown]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def _layer_table(layers: Sequence[Layer]) -> list[str]:
-    header = ["layer", "role", "shape", "alpha", "D", "tail", "weighted"]
+    header = ["layer", "role", "shape", "alpha", "90% interval", "spikes", "verdict"]
     rows = [
         [
             plain(layer.name),
             layer.role,
             "x".join(map(str, layer.shape)),
             _number(layer.alpha, ".2f"),
-            _number(layer.D, ".3f"),
-            _number(layer.num_pl_spikes, "d"),
-            _number(layer.alpha_weighted, ".2f"),
+            f"{layer.alpha_low:.2f} to {layer.alpha_high:.2f}" if layer.alpha else _NO_VALUE,
+            _number(layer.mp_spikes, "d"),
+            layer.verdict,
         ]
         for layer in layers
     ]
-    return _align([header, *rows], text_columns=2) if rows else []
+    return _align([header, *rows], text_columns={0, 1, 6}) if rows else []
 
 
 def _by_reason(title: str, entries: list[tuple[str, str]]) -> list[str]:
     groups = defaultdict(list)
     for reason, name in entries:
         groups[reason].append(name)
-    lines = [
-        f"  {reason} ({names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''})"
-        for reason, names in groups.items()
-    ]
+    lines = [f"  {reason} ({_first_of(names)})" for reason, names in groups.items()]
     return [f"{title}:", *lines] if lines else []
 
 
@@ -80,14 +110,16 @@ def _averages(summary: Summary) -> list[str]:
         for metric in AVERAGED_METRICS
     ]
     header = [f"over {_count(summary.layers_averaged, 'hidden layer')}", *kinds]
-    return _align([header, *rows], text_columns=1)
+    return _align([header, *rows], text_columns={0})
 
 
-def _align(rows: list[list[str]], text_columns: int) -> list[str]:
+def _align(rows: list[list[str]], text_columns: set[int]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [str.ljust if i < text_columns else str.rjust for i in range(len(widths))]
+    sides = [str.ljust if i in text_columns else str.rjust for i in range(len(widths))]
     return [
-        "  ".join(pad(cell, width) for pad, cell, width in zip(sides, row, widths, strict=True))
+        "  ".join(
+            pad(cell, width) for pad, cell, width in zip(sides, row, widths, strict=True)
+        ).rstrip()
         for row in rows
     ]
 

@@ -2,8 +2,8 @@
 
 import json
 import math
-from dataclasses import fields, is_dataclass
-from types import UnionType
+from dataclasses import MISSING, fields, is_dataclass
+from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -61,17 +61,21 @@ class _Builder:
         self._hints: dict[Any, dict[str, Any]] = {}
 
     def build(self, kind: Any, value: Any, where: str) -> Any:
-        if isinstance(kind, UnionType):  # always "something | None"
-            return None if value is None else self.build(get_args(kind)[0], value, where)
+        if isinstance(kind, UnionType):
+            options = get_args(kind)
+            return self.build(type(value) if type(value) in options else options[0], value, where)
         if kind is float and _is_number(value):
             return float(value)
-        if kind in (int, str) and type(value) is kind:
+        if kind in (int, str, NoneType) and type(value) is kind:
             return value
         if kind == Floats and isinstance(value, list) and all(map(_is_number, value)):
             return np.array(value, dtype=np.float64)
         if get_origin(kind) is tuple and isinstance(value, list):
             item = get_args(kind)[0]
             return tuple(self.build(item, v, f"{where}[{i}]") for i, v in enumerate(value))
+        if get_origin(kind) is dict and isinstance(value, dict):
+            item = get_args(kind)[1]
+            return {key: self.build(item, v, f"{where}.{key}") for key, v in value.items()}
         if is_dataclass(kind) and isinstance(value, dict):
             return self._record(kind, value, where)
         raise _damaged(f"{where} cannot be {value!r:.40}")
@@ -80,9 +84,12 @@ class _Builder:
         if kind not in self._hints:
             self._hints[kind] = get_type_hints(kind)
         hints = self._hints[kind]
-        if missing := hints.keys() - value.keys():
+        # A field with a default may be absent, so that a later release can add one.
+        required = {f.name for f in fields(kind) if f.default is f.default_factory is MISSING}
+        if missing := required - value.keys():
             raise _damaged(f"{where} has no {min(missing)!r}")
-        return kind(**{k: self.build(hint, value[k], f"{where}.{k}") for k, hint in hints.items()})
+        present = {key: hint for key, hint in hints.items() if key in value}
+        return kind(**{k: self.build(h, value[k], f"{where}.{k}") for k, h in present.items()})
 
 
 def _is_number(value: object) -> bool:

@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 
 from nnvitals.errors import InputError
 from nnvitals.sources.decoding import Decoder
-from nnvitals.sources.layout import Layouts, Matrix, untrained_state
+from nnvitals.sources.layout import Layouts, untrained_state
+from nnvitals.sources.matrix import Matrix
 from nnvitals.sources.roles import assign_roles
 from nnvitals.sources.tensor import Listing, Tensor
 

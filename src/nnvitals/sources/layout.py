@@ -1,19 +1,10 @@
-"""How a tensor's axes become matrices, and which tensors are not layers at all."""
+"""Which tensors are matrices or kernels, and which are not layers at all."""
 
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
+from nnvitals.sources.tensor import Tensor
 
-from nnvitals.numeric import Floats
-from nnvitals.sources.decoding import widen
-from nnvitals.sources.tensor import Reader, Role, Tensor
-
-_BLOCK_ELEMENTS = 1 << 21
 _SHORT_KERNEL = 16
 _NOT_TORCH_KERNEL = re.compile(r"\bkernel\b|\bexperts\.\w*[a-z]\w*(\.weight)?$")
 _UNKNOWN = "layout unknown: not a matrix, nor clearly a kernel in torch's order (out, in, *kernel)"
@@ -44,45 +35,6 @@ _STATE_PATTERNS, _NOT_LAYER_PATTERNS = (
     {reason: re.compile(pattern) for reason, pattern in table.items()}
     for table in (_STATE, _NOT_LAYERS)
 )
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """A layer as `rf` matrices of N >= M rows and columns, one for each kernel position."""
-
-    name: str
-    role: Role
-    shape: tuple[int, ...]
-    dtype: str
-    reader: Reader
-
-    @property
-    def N(self) -> int:
-        return max(self.shape[:2])
-
-    @property
-    def M(self) -> int:
-        return min(self.shape[:2])
-
-    @property
-    def rf(self) -> int:
-        return math.prod(self.shape[2:])
-
-    def blocks(self) -> Iterator[Floats]:
-        """Yield the matrices a few rows at a time, as arrays of shape (rf, rows, M)."""
-        # Blocks shorter than M would spend their time adding up Gram matrices.
-        step = max(self.M, _BLOCK_ELEMENTS // (self.M * self.rf))
-        spans = [(start, min(start + step, self.N)) for start in range(0, self.N, step)]
-        if self.shape[0] == self.N:
-            for start, stop in spans:
-                yield self._by_position(self.reader.rows(start, stop))
-        else:  # the columns of a wide tensor are scattered through its storage: read it whole
-            whole = self.reader.rows(0, self.M)
-            for start, stop in spans:
-                yield self._by_position(whole[:, start:stop]).swapaxes(1, 2)
-
-    def _by_position(self, stored: NDArray[Any]) -> Floats:
-        return widen(np.moveaxis(stored.reshape(*stored.shape[:2], self.rf), 2, 0))
 
 
 def untrained_state(tensor: Tensor) -> str | None:

@@ -1,6 +1,7 @@
 """The eigenvalues of W^T W, from a tall matrix W that arrives in blocks of rows."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,25 +18,32 @@ _GRAM_RESOLUTION = 1e-12
 _SMALLEST, _LARGEST = 1e-125, 1e150
 
 
-def gram_spectrum(blocks: Blocks) -> Floats:
-    """Return the ascending eigenvalues, one row for each slice. `blocks` may be called twice."""
-    gram = _accumulate(blocks())
+class Spectrum(NamedTuple):
+    by_slice: Floats  # ascending eigenvalues, one row for each slice
+    longest: Floats  # each slice's greatest squared length of a row or a column
+
+
+def gram_spectrum(blocks: Blocks) -> Spectrum:
+    """`blocks` may be called twice."""
+    gram, longest = gram_matrices(blocks())
     if np.isfinite(gram).all():
         values = np.asarray(np.linalg.eigvalsh(gram), dtype=np.float64)
         low, high = values[:, 0], values[:, -1]
         if ((low > _GRAM_RESOLUTION * high) & (high > _SMALLEST**2) & (high < _LARGEST**2)).all():
-            return values
+            return Spectrum(values, longest)
     del gram
-    return _squared_singular_values(blocks())
+    return Spectrum(_squared_singular_values(blocks()), longest)
 
 
-def _accumulate(blocks: Iterable[Floats]) -> Floats:
-    gram = np.empty(0)
+def gram_matrices(blocks: Iterable[Floats]) -> tuple[Floats, Floats]:
+    """Return W^T W for each slice, and the greatest squared length of its rows and columns."""
+    gram, longest = np.empty(0), np.zeros(1)
     for block in blocks:
         with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
             product = block.swapaxes(1, 2) @ block
             gram = np.add(gram, product, out=gram) if gram.size else product
-    return gram
+            longest = np.maximum(longest, np.einsum("sij,sij->si", block, block).max(axis=1))
+    return gram, np.maximum(longest, gram.diagonal(axis1=1, axis2=2).max(axis=1))
 
 
 def _squared_singular_values(blocks: Iterable[Floats]) -> Floats:

@@ -11,10 +11,14 @@ from nnvitals.spectra.fits.result import PowerLawFit
 # float32's, since float64 weights have often been through float32 arithmetic.
 _COARSEST, _FINEST = 2.0**-8, 2.0**-22
 _CLIFF = 100
+_ROWS_COMPARED = 16
 
 
-def fit_tail(values: Floats, slices: int) -> PowerLawFit:
-    """Fit ascending eigenvalues. A degenerate spectrum raises InputError, worded as its cause."""
+def fit_tail(values: Floats, slices: int) -> tuple[Floats, PowerLawFit]:
+    """Return those of the ascending eigenvalues that can be fitted, and their fit.
+
+    A degenerate spectrum raises InputError, worded as its cause.
+    """
     if not values.any():
         raise InputError("zero matrix: every weight is 0")
     if values.size < SMALL_SAMPLE_TAIL:
@@ -24,12 +28,23 @@ def fit_tail(values: Floats, slices: int) -> PowerLawFit:
         rank = "one" if signal.size <= slices else signal.size
         raise InputError(f"rank {rank}: the other eigenvalues are no more than rounding error")
     # An orthogonal matrix that has been rounded to bfloat16 spreads by up to about 3 errors.
-    if signal[-1] <= signal[0] * (1 + 4 * _COARSEST):
+    flat = signal[-1] / (1 + 4 * _COARSEST)
+    if signal[0] >= flat:
         raise InputError("flat spectrum: equal eigenvalues, as in an identity or orthogonal matrix")
     fit = fit_mle(signal)
-    if fit.xmax <= fit.xmin * (1 + _COARSEST):
+    if signal[signal.size // 2] >= flat or fit.xmax <= fit.xmin * (1 + _COARSEST):
         raise InputError("flat tail: the largest eigenvalues are equal")
-    return fit
+    return signal, fit
+
+
+def orthogonal_rows(rows: Floats) -> bool:
+    """Whether rows are orthogonal and equally long, ten times more nearly than random ones."""
+    if len(rows) < 2 or not rows[0].any():
+        return False
+    rows = rows[:_ROWS_COMPARED] / np.abs(rows[:_ROWS_COMPARED]).max()
+    gram = rows @ rows.T
+    error = np.abs(gram / gram.diagonal().mean() - np.eye(len(rows))).max()
+    return bool(error < 0.1 / np.sqrt(rows.shape[1]))
 
 
 def _above_rounding(values: Floats) -> Floats:

@@ -10,7 +10,7 @@ from nnvitals.numeric import Floats
 from nnvitals.spectra.fits.result import PowerLawFit
 
 # Fewer values than this get a bias-corrected estimate and a least tail size.
-_SMALL_SAMPLE = 20
+SMALL_SAMPLE = 20
 SMALL_SAMPLE_TAIL = 8
 
 
@@ -21,7 +21,7 @@ def fit_mle(values: Floats) -> PowerLawFit:
     # sum(ln(x / xmin)) over each tail, built from gaps so that nothing cancels.
     log_sums = np.cumsum(((sizes - 1) * np.diff(logs))[::-1])[::-1]
     usable = log_sums > 0
-    small = n < _SMALL_SAMPLE
+    small = n < SMALL_SAMPLE
     if small:
         usable &= sizes >= min(n, SMALL_SAMPLE_TAIL)
     rates = (sizes - small)[usable] / log_sums[usable]

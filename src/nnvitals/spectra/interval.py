@@ -1,0 +1,51 @@
+"""A 90% interval for alpha, from refitting replicas of the spectrum, xmin and all."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnvitals.spectra.fits.mle import SMALL_SAMPLE, SMALL_SAMPLE_TAIL
+from nnvitals.spectra.fitted import Fitted
+from nnvitals.spectra.replicas import replicate, resampling_share
+
+_REPLICAS, _OUTSIDE = 59, 2  # the third of 59 values from either end leaves out 5%
+_GRID = 48
+
+
+def alpha_interval(layer: Fitted) -> tuple[float, float]:
+    share = resampling_share(layer)
+    alphas = np.sort(_refit(replicate(np.log(layer.signal), layer.longer_side, share, _REPLICAS)))
+    alpha = layer.fit.alpha
+    return min(float(alphas[_OUTSIDE]), alpha), max(float(alphas[-1 - _OUTSIDE]), alpha)
+
+
+def _refit(logs: NDArray[np.float32]) -> NDArray[Any]:
+    """The "mle" fit of every row at once, with tail sizes and KS points on a grid of ranks."""
+    count, size = logs.shape
+    ranks, tails, empirical = _grid(size)
+    descending = logs[:, ::-1]
+    thresholds = descending[:, tails - 1]
+    log_sums = np.cumsum(descending, axis=1)[:, tails - 1] - thresholds * tails.astype(np.float32)
+    rates = (tails - (size < SMALL_SAMPLE)).astype(np.float32) / np.maximum(log_sums, 1e-9)
+
+    # One row for each KS point. Points below a candidate's threshold get 1 on both sides.
+    gaps = thresholds - descending[:, ranks - 1].T[:, :, None]
+    np.minimum(gaps, 0, out=gaps)
+    gaps *= rates
+    with np.errstate(under="ignore"):
+        np.exp(gaps, out=gaps)
+    gaps -= empirical
+    distances = np.abs(gaps, out=gaps).max(axis=0)
+    alphas: NDArray[Any] = 1 + rates[np.arange(count), distances.argmin(axis=1)]
+    return alphas
+
+
+@lru_cache(maxsize=32)
+def _grid(size: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float32]]:
+    """Return ranks from the top, dense at first; those that may start a tail; rank / tail size."""
+    spaced = np.round(2 + (size - 2) * np.linspace(0, 1, _GRID) ** 2.2).astype(int)
+    ranks = np.arange(1, size + 1) if size <= _GRID else np.array(sorted({1, *spaced}))
+    tails = ranks[ranks >= (SMALL_SAMPLE_TAIL if size < SMALL_SAMPLE else 2)]
+    return ranks, tails, np.minimum(ranks[:, None, None] / tails, 1).astype(np.float32)

@@ -1,0 +1,61 @@
+"""From the measurements of a layer to one word, and a sentence that explains it."""
+
+from typing import Literal, get_args
+
+Verdict = Literal[
+    "well-trained", "uncertain", "over-trained", "under-trained", "random-like", "unmeasurable"
+]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+
+NOISE_LEVEL = 1e-3
+LOWER, UPPER = 2, 6
+
+_READINGS: dict[Verdict, str] = {
+    "well-trained": (
+        "That is the usual range for trained layers, though no proof that the model generalises; "
+        "check that on held-out data."
+    ),
+    "over-trained": (
+        "A few directions dominate, which can come from a high learning rate, strong weight decay "
+        "or a simple task; if held-out results are poor too, try a lower learning rate."
+    ),
+    "under-trained": (
+        "Training has left a mark but no heavy tail, which a good model can have too; if the loss "
+        "is still falling, try training longer or with a higher learning rate."
+    ),
+}
+
+
+def judge(alpha: float, low: float, high: float, noise_p: float) -> tuple[Verdict, str]:
+    if noise_p > NOISE_LEVEL:
+        return "random-like", (
+            f"The spectrum cannot be told from that of random weights (p = {noise_p:.2g}), so "
+            f"alpha {alpha:.2f} means nothing. The layer has moved little from its "
+            "initialisation; if it should have, check that it gets gradients and is not frozen."
+        )
+    measured = f"Alpha is {alpha:.2f} ({low:.2f} to {high:.2f}), a {_tail(alpha)} tail."
+    verdict = _band(low)
+    if verdict == _band(high):
+        return verdict, f"{measured} {_READINGS[verdict]}"
+    crossed = " and ".join(str(bound) for bound in (LOWER, UPPER) if low <= bound <= high)
+    return "uncertain", (
+        f"{measured} The layer is not noise, but the interval spans {crossed}, so another run "
+        "could fall on either side; compare several seeds or checkpoints before you act."
+    )
+
+
+def unmeasurable(cause: str) -> tuple[Verdict, str]:
+    return "unmeasurable", (
+        f"There is no alpha ({cause}). The spectrum says nothing about training here; "
+        "unless the layer is like this by design, inspect its weights."
+    )
+
+
+def _band(alpha: float) -> Verdict:
+    return "over-trained" if alpha < LOWER else "under-trained" if alpha > UPPER else "well-trained"
+
+
+def _tail(alpha: float) -> str:
+    if alpha < 2:
+        return "very heavy"
+    return "typical" if alpha <= 3 else "moderate" if alpha <= 4 else "steep"
