@@ -12,7 +12,10 @@ from nnvitals.errors import (
     NotFoundError,
     StorageError,
 )
+from nnvitals.gradients.backward import assert_backward, verify_backward
+from nnvitals.gradients.result import ArgumentCheck, GradientCheck, Mismatch
 from nnvitals.gradients.textbook import gradient_check, numerical_gradient
+from nnvitals.gradients.verify import assert_gradient, verify_gradient
 from nnvitals.report.files import load, save
 from nnvitals.sources.inventory import Skipped
 from nnvitals.spectra.fits import fit_power_law
@@ -22,20 +25,27 @@ from nnvitals.spectra.square import eigenvalues
 __all__ = [
     "AccessError",
     "Analysis",
+    "ArgumentCheck",
     "Error",
+    "GradientCheck",
     "InputError",
     "InputTypeError",
     "Layer",
+    "Mismatch",
     "NotFoundError",
     "PowerLawFit",
     "Skipped",
     "StorageError",
     "Summary",
     "analyze",
+    "assert_backward",
+    "assert_gradient",
     "eigenvalues",
     "fit_power_law",
     "gradient_check",
     "load",
     "numerical_gradient",
     "save",
+    "verify_backward",
+    "verify_gradient",
 ]

@@ -1,0 +1,62 @@
+"""The claimed gradient, and the rounding error that each of its entries is allowed."""
+
+import numpy as np
+
+from nnvitals.gradients.engine.precision import norm, precision_shown_by, rms
+from nnvitals.gradients.engine.problem import Function, Indices, flatten
+from nnvitals.numeric import Floats
+
+_WOBBLE_MARGIN = 16
+
+
+class Claim:
+    def __init__(self, f: Function) -> None:
+        self._f = f
+        self.given = flatten(f.problem.claim)
+        self.values = np.where(np.isfinite(self.given) & f.movable, self.given, 0)
+        self.precision = max(f.problem.claim_precision, precision_shown_by(self.values))
+        self.floor = np.empty_like(self.values)  # the part of the tolerance that is not relative
+        self.is_rounding: list[bool] = []  # for each argument: is the claim just rounding error?
+
+        wobble = self._wobble()
+        for span in f.spans:
+            values, size = self.values[span], f.size[span]
+            # Where entries have different units, only their products with x can be compared.
+            scaled = np.where(size > 0, rms(values * size) / size, np.inf)
+            typical = np.minimum(rms(values), scaled)
+            live = wobble[span][(values != 0) | (wobble[span] != 0)]
+            usual = float(np.quantile(live, 0.75, method="lower")) if live.size else 0.0
+            excess = _WOBBLE_MARGIN * max(0, usual - 2 * self.precision.eps * rms(values))
+            share = typical / rms(values) if values.any() else 1
+            self.floor[span] = self.precision.typical * typical + excess * share
+            self.is_rounding.append(rms(values) <= excess)
+
+    def along(self, where: Indices, weights: Floats) -> float:
+        if self._f.problem.along is None:
+            return float(self.values[where] @ weights)
+        direction = np.zeros_like(self.values)
+        direction[where] = weights
+        return self._f.problem.along(self._f.split(direction))
+
+    def tolerance(self, where: Indices, weights: Floats, claimed: float) -> float:
+        own = max(abs(claimed), norm(self.values[where] * weights))
+        return self.precision.own * own + norm(self.floor[where] * weights)
+
+    def _wobble(self) -> Floats:
+        """How far each entry moves when x moves by a rounding error.
+
+        Near a minimum that is all there is to the gradient. Scaling x keeps its ties and zeros,
+        and taking the lesser of two sides ignores a kink on one of them.
+        """
+        f, gradient = self._f, self._f.problem.gradient
+        if gradient is None:
+            return np.zeros_like(self.values)
+        moves = []
+        for side in (-1, 1):
+            try:
+                nearby = flatten(gradient(f.split(f.x * (1 + side * self.precision.eps))))
+                moves.append(np.abs(nearby - self.values))
+            except Exception:  # outside the domain
+                moves.append(np.full_like(self.values, np.nan))
+        wobble: Floats = np.nan_to_num(np.fmin(*moves), nan=0, posinf=0)
+        return wobble

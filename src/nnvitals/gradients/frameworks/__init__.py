@@ -1,0 +1,32 @@
+"""A caller's torch or JAX function as a map from a list of arrays to a list of arrays."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+Flat = Callable[[list[Any]], list[Any]]
+
+
+class WrongShape(Exception):
+    """The framework refused what a backward pass returned."""
+
+
+class Binding(Protocol):
+    """Gradients of complex arrays are d/d(real) + i d/d(imaginary), as in torch."""
+
+    arrays: dict[str, Any]  # those to differentiate, by name
+    notes: list[str]
+
+    def flat(self, fn: Callable[..., Any], widen: Callable[[Any], Any] | None = None) -> Flat:
+        """`fn` on the caller's arguments with `arrays` replaced, and the others widened."""
+
+    def wider_dtypes(self) -> list[Callable[[Any], Any]]:
+        """Functions from an array to a more precise dtype for it, the most precise first."""
+
+    def run(self, flat: Flat, primals: list[Any]) -> list[Any]: ...
+
+    def vjp(self, flat: Flat, primals: list[Any], cotangents: list[Any]) -> list[Any]: ...
+
+    def jvp(self, flat: Flat, primals: list[Any], tangents: list[Any]) -> list[Any]: ...
+
+    def leaving_no_trace(self) -> AbstractContextManager[None]: ...
