@@ -73,11 +73,11 @@ def test_which_roles_are_averaged(name, shape, averaged):
     assert (summary.layers_fitted, summary.layers_averaged) == (1, averaged)
 
 
-def test_a_layer_large_enough_to_get_every_core():
-    weight = heavy_tailed(1100, 1100, dtype=np.float64)
-    result = nv.analyze(BLOCKS | {"large": weight}, workers=2)
-    assert len(result.layers) == 7
-    assert result.layers[-1].norm == pytest.approx((weight**2).sum())
+def test_one_large_layer_and_every_extra_are_the_same_for_any_number_of_workers():
+    weights = BLOCKS | {"large": heavy_tailed(1100, 1100)}
+    one, two = (nv.analyze(weights, extras="all", workers=count) for count in (1, 2))
+    assert one == two
+    np.testing.assert_array_equal(one.layers[-1].eigenvalues, two.layers[-1].eigenvalues)
 
 
 def test_results_are_frozen():
@@ -124,6 +124,8 @@ def test_printing_shows_every_layer_and_spells_out_control_characters():
         (BLOCKS, {"include": "mlp"}, ValueError, "whole name"),
         (BLOCKS, {"include": 3}, TypeError, "glob"),
         (BLOCKS, {"conv": "fft"}, ValueError, "pooled, slices, flat"),
+        (BLOCKS, {"extras": ["hill", "mp_fit"]}, ValueError, "'mp_fit'. Choose from: hill"),
+        (BLOCKS, {"extras": True}, ValueError, "unknown extra"),
         (BLOCKS, {"workers": 0}, ValueError, "at least 1"),
     ],
 )

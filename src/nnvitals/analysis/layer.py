@@ -1,6 +1,6 @@
 """The result for one layer, and measuring it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra.bulk import fit_bulk
+from nnvitals.spectra.extras import EXTRAS, columns_of
 from nnvitals.spectra.fitted import Fitted
 from nnvitals.spectra.gram import gram_spectrum
 from nnvitals.spectra.interval import alpha_interval
@@ -67,18 +68,20 @@ class Layer:
     matrix_rank: int | None = None
     rank_loss: int | None = None
     weak_rank_loss: int | None = None
+    extras: dict[str, float | int | str | None] = field(default_factory=dict, hash=False)
     eigenvalues: Floats = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self.eigenvalues.flags.writeable = False
 
 
-def measure_layer(matrix: Matrix) -> Layer:
+def measure_layer(matrix: Matrix, extras: Sequence[str] = ()) -> Layer:
     """Measure as much as the matrix allows. Whatever stops it becomes the layer's cause."""
-    measured: dict[str, Any] = {}
+    columns = [column for extra in extras for column in (*columns_of(extra), f"{extra}_cause")]
+    measured: dict[str, Any] = {"extras": dict.fromkeys(columns)}
     try:
-        for columns in _measurements(matrix):
-            measured |= columns
+        for more in _measurements(matrix, extras):
+            measured |= more
     except Exception as error:  # a framework's own errors too: one bad tensor never ends a run
         measured["cause"] = _cause(error)
         measured["verdict"], measured["explanation"] = unmeasurable(measured["cause"])
@@ -97,7 +100,7 @@ def measure_layer(matrix: Matrix) -> Layer:
     )
 
 
-def _measurements(matrix: Matrix) -> Iterator[dict[str, Any]]:
+def _measurements(matrix: Matrix, extras: Sequence[str]) -> Iterator[dict[str, Any]]:
     by_slice, longest = (part * matrix.factor for part in gram_spectrum(matrix.blocks))
     values = np.sort(by_slice, axis=None)
     yield {"eigenvalues": values, **spectrum_metrics(by_slice, matrix.N)}
@@ -129,7 +132,15 @@ def _measurements(matrix: Matrix) -> Iterator[dict[str, Any]]:
         "alpha_high": high,
         "verdict": verdict,
         "explanation": explanation,
+        "extras": {key: value for extra in extras for key, value in _extra(extra, layer).items()},
     }
+
+
+def _extra(name: str, layer: Fitted) -> dict[str, Any]:
+    try:
+        return {**EXTRAS[name](layer)._asdict(), f"{name}_cause": None}
+    except Exception as error:
+        return {**dict.fromkeys(columns_of(name)), f"{name}_cause": _cause(error)}
 
 
 def _cause(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,17 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # The fields of a layer that fit in a table cell.
-COLUMNS = [field.name for field in fields(Layer) if field.name != "eigenvalues"]
+_COLUMNS = [field.name for field in fields(Layer) if field.name not in ("eigenvalues", "extras")]
+
+
+def table_of(layers: Sequence[Layer]) -> tuple[list[str], list[list[object]]]:
+    """Return the column names, those of the extras last, and a row for each layer."""
+    extras = list({column: None for layer in layers for column in layer.extras})
+    rows = [
+        [*(getattr(layer, column) for column in _COLUMNS), *map(layer.extras.get, extras)]
+        for layer in layers
+    ]
+    return _COLUMNS + extras, rows
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -31,10 +42,11 @@ class Analysis:
         """Return one row for each layer. Values that could not be measured are missing."""
         import pandas as pd
 
-        rows = [[getattr(layer, column) for column in COLUMNS] for layer in self.layers]
-        table = pd.DataFrame(rows, columns=COLUMNS)
+        columns, rows = table_of(self.layers)
+        table = pd.DataFrame(rows, columns=columns)
         # A column in which nothing was measured would otherwise hold objects, not numbers.
         numeric = [f.name for f in fields(Layer) if f.type in (float | None, int | None)]
+        numeric += [column for column in columns[len(_COLUMNS) :] if table[column].isna().all()]
         return table.assign(**{column: pd.to_numeric(table[column]) for column in numeric})
 
     def __repr__(self) -> str:

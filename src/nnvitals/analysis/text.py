@@ -1,5 +1,6 @@
 """How an analysis prints, in a terminal or a notebook."""
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -7,22 +8,18 @@ from collections.abc import Callable, Sequence
 from nnvitals.analysis.layer import Layer
 from nnvitals.analysis.summary import AVERAGED_METRICS, Summary
 from nnvitals.sources.inventory import Skipped
+from nnvitals.spectra.extras import EXTRAS, columns_of
+from nnvitals.terminal import plain as plain
 
 _NO_VALUE = "-"
 _WIDTH = 80
+_UNPRINTED = re.compile("conclusion|_var_|entropy")
 _WORTH_A_LOOK: dict[str, Callable[[Layer], float]] = {
     "unmeasurable": lambda layer: 0,
     "random-like": lambda layer: -layer.N * layer.num_evals,
     "over-trained": lambda layer: layer.alpha_high or 0,
     "under-trained": lambda layer: -(layer.alpha_low or 0),
 }
-
-
-def plain(text: str) -> str:
-    """Spell out control characters, so that a name cannot drive the terminal or forge a line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def describe(
@@ -36,6 +33,7 @@ def describe(
         [_headline(source, summary), *_verdict_counts(summary), *notes],
         _worth_a_look(layers),
         _layer_table(layers),
+        *(_extra_table(layers, extra) for extra in EXTRAS),
         _by_reason("No alpha", [(layer.cause, layer.name) for layer in layers if layer.cause]),
         _by_reason("Skipped", [(tensor.reason, tensor.name) for tensor in skipped]),
         _averages(summary),
@@ -84,6 +82,21 @@ def _layer_table(layers: Sequence[Layer]) -> list[str]:
     return _align([header, *rows], text_columns={0, 1, 6}) if rows else []
 
 
+def _extra_table(layers: Sequence[Layer], extra: str) -> list[str]:
+    measured = [layer for layer in layers if layer.alpha and f"{extra}_cause" in layer.extras]
+    if not measured:
+        return []
+    # The rest is in the result, and would not fit a line.
+    columns = [name for name in columns_of(extra) if not _UNPRINTED.search(name)]
+    rows = [
+        [plain(layer.name), *(_number(layer.extras.get(name), ".4g") for name in columns)]
+        for layer in measured
+    ]
+    causes = [(layer.extras[f"{extra}_cause"], layer.name) for layer in measured]
+    failures = _by_reason("Not measured", [(str(why), name) for why, name in causes if why])
+    return [*_align([["layer", *columns], *rows], text_columns={0}), *failures]
+
+
 def _by_reason(title: str, entries: list[tuple[str, str]]) -> list[str]:
     groups = defaultdict(list)
     for reason, name in entries:
@@ -124,7 +137,7 @@ def _align(rows: list[list[str]], text_columns: set[int]) -> list[str]:
     ]
 
 
-def _number(value: float | None, style: str) -> str:
+def _number(value: float | str | None, style: str) -> str:
     return _NO_VALUE if value is None else format(value, style)
 
 

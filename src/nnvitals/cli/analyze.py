@@ -3,17 +3,25 @@
 import click
 
 from nnvitals.analysis.analyze import analyze
-from nnvitals.analysis.text import plain
 from nnvitals.report.files import check_destination, save
 from nnvitals.report.json_format import to_json
 from nnvitals.sources.matrix import CONV_MODES, ConvMode
+from nnvitals.spectra.extras import EXTRAS
 from nnvitals.spectra.verdict import VERDICTS
+from nnvitals.terminal import plain
 
 
 @click.command("analyze")
 @click.argument("source")
 @click.option("--include", multiple=True, metavar="GLOB", help="Only layers with a matching name.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out matching layers.")
+@click.option(
+    "--extra",
+    type=click.Choice([*EXTRAS, "all"]),
+    multiple=True,
+    metavar="NAME",
+    help=f"Also measure: {', '.join(EXTRAS)}, or all.",
+)
 @click.option(
     "--conv",
     type=click.Choice(CONV_MODES),
@@ -36,6 +44,7 @@ def analyze_command(
     source: str,
     include: tuple[str, ...],
     exclude: tuple[str, ...],
+    extra: tuple[str, ...],
     conv: ConvMode,
     fail_on: tuple[str, ...],
     as_json: bool,
@@ -46,12 +55,18 @@ def analyze_command(
     """Give a verdict on every layer, from its eigenvalues.
 
     SOURCE is a safetensors file, a folder of shards, or a Hugging Face Hub id such as
-    openai-community/gpt2. --include, --exclude, --fail-on and -o may be repeated.
+    openai-community/gpt2. --include, --exclude, --extra, --fail-on and -o may be repeated.
     """
     for path in output:
         check_destination(path)
     result = analyze(
-        source, include=include, exclude=exclude, conv=conv, workers=workers, progress=not quiet
+        source,
+        include=include,
+        exclude=exclude,
+        extras=extra,
+        conv=conv,
+        workers=workers,
+        progress=not quiet,
     )
     # Files come first, since a closed pipe ends the printing; a failed write still prints.
     try:

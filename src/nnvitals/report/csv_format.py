@@ -3,15 +3,16 @@
 import csv
 import io
 
-from nnvitals.analysis.result import COLUMNS, Analysis
-from nnvitals.analysis.text import plain
+from nnvitals.analysis.result import Analysis, table_of
+from nnvitals.terminal import plain
 
 
 def to_csv(result: Analysis) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    writer.writerows([_cell(getattr(layer, name)) for name in COLUMNS] for layer in result.layers)
+    columns, rows = table_of(result.layers)
+    writer.writerow(map(_cell, columns))
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 

@@ -23,7 +23,7 @@ def fit_tail(values: Floats, slices: int) -> tuple[Floats, PowerLawFit]:
         raise InputError("zero matrix: every weight is 0")
     if values.size < SMALL_SAMPLE_TAIL:
         raise InputError(f"too small: a fit needs {SMALL_SAMPLE_TAIL} eigenvalues")
-    signal = _above_rounding(values)
+    signal = above_rounding(values)
     if signal.size < SMALL_SAMPLE_TAIL or signal.size <= slices:
         rank = "one" if signal.size <= slices else signal.size
         raise InputError(f"rank {rank}: the other eigenvalues are no more than rounding error")
@@ -47,7 +47,7 @@ def orthogonal_rows(rows: Floats) -> bool:
     return bool(error < 0.1 / np.sqrt(rows.shape[1]))
 
 
-def _above_rounding(values: Floats) -> Floats:
+def above_rounding(values: Floats) -> Floats:
     """Drop the eigenvalues that rounding a matrix of lower rank would explain.
 
     Rounding adds an error E with ||E||_F <= u ||W||_F, so by the Eckart-Young theorem the

@@ -4,6 +4,8 @@ The conventions are WeightWatcher's, so that the numbers are too: the threshold 
 the tail, and the law is compared with the lower step of the empirical distribution only.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nnvitals.numeric import Floats
@@ -14,20 +16,15 @@ SMALL_SAMPLE = 20
 SMALL_SAMPLE_TAIL = 8
 
 
-def fit_mle(values: Floats) -> PowerLawFit:
-    n = values.size
-    logs = np.log(values)
-    sizes = np.arange(n, 1, -1)
-    # sum(ln(x / xmin)) over each tail, built from gaps so that nothing cancels.
-    log_sums = np.cumsum(((sizes - 1) * np.diff(logs))[::-1])[::-1]
-    usable = log_sums > 0
-    small = n < SMALL_SAMPLE
-    if small:
-        usable &= sizes >= min(n, SMALL_SAMPLE_TAIL)
-    rates = (sizes - small)[usable] / log_sums[usable]
+class Tail(NamedTuple):
+    start: int
+    rate: float  # alpha - 1
+    distance: float
 
-    start, distance = _closest_tail(logs, rates)
-    rate = float(rates[start])
+
+def fit_mle(values: Floats, highest_xmin: float = np.inf) -> PowerLawFit:
+    candidates = int(values.searchsorted(highest_xmin, side="right"))
+    start, rate, distance = closest_tail(np.log(values), candidates)
     return PowerLawFit(
         method="mle",
         alpha=1 + rate,
@@ -35,11 +32,26 @@ def fit_mle(values: Floats) -> PowerLawFit:
         xmax=float(values[-1]),
         tail_size=int(np.count_nonzero(values >= values[start])),
         D=distance,
-        sigma=rate / (n - start) ** 0.5,
+        sigma=rate / (values.size - start) ** 0.5,
     )
 
 
-def _closest_tail(logs: Floats, rates: Floats) -> tuple[int, float]:
+def closest_tail(logs: Floats, candidates: int | None = None) -> Tail:
+    """The best tail of the ascending logs that starts at one of the first `candidates`."""
+    n = logs.size
+    sizes = np.arange(n, 1, -1)
+    # sum(ln(x / xmin)) over each tail, built from gaps so that nothing cancels.
+    log_sums = np.cumsum(((sizes - 1) * np.diff(logs))[::-1])[::-1]
+    usable = log_sums > 0
+    small = n < SMALL_SAMPLE
+    if small:
+        usable &= sizes >= min(n, SMALL_SAMPLE_TAIL)
+    rates = ((sizes - small)[usable] / log_sums[usable])[:candidates]
+    start, distance = _search(logs, rates)
+    return Tail(start, float(rates[start]), distance)
+
+
+def _search(logs: Floats, rates: Floats) -> tuple[int, float]:
     """Return the start with the least KS distance, and that distance; rates[i] is alpha_i - 1.
 
     The answer is that of a full O(n^2) scan. A candidate's gap at any one point bounds its
