@@ -75,7 +75,9 @@ def test_bad_input_gets_one_message_and_status_2(arguments, message):
 
 def test_the_demo_learns_and_its_tails_grow_heavier():
     done = run("demo")
-    assert (done.exit_code, done.stdout.count("agrees")) == (0, 4)
+    assert done.exit_code == 0
+    assert re.findall(r"^(pass|fail: \w+) ", done.stdout, re.MULTILINE) == ["pass", "fail: scale"]
+    assert "16 times the true one" in done.stdout
     before, after = map(int, re.findall(r"(\d+)% accuracy", done.stdout))
     assert before < 20 < 90 < after
     before, after = map(float, re.findall(r"^alpha +(\S+)", done.stdout, re.MULTILINE))
@@ -88,4 +90,4 @@ def test_the_demo_would_catch_a_wrong_gradient(monkeypatch):
         network, "backward", lambda *args: {k: np.abs(v) for k, v in right(*args).items()}
     )
     done = run("demo")
-    assert (done.exit_code, done.stdout.count("DISAGREES")) == (1, 4)
+    assert (done.exit_code, done.stdout.count("4 of 4 arrays")) == (1, 1)

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from nnvitals.analysis.text import plain
 from nnvitals.cli.analyze import analyze_command
 from nnvitals.cli.demo import demo_command
+from nnvitals.cli.gradcheck import gradcheck_command
 from nnvitals.errors import Error
+from nnvitals.terminal import plain
 
 
 class _BadInput(click.ClickException):
@@ -34,3 +35,4 @@ def main() -> None:
 
 main.add_command(analyze_command)
 main.add_command(demo_command)
+main.add_command(gradcheck_command)

@@ -1,13 +1,15 @@
 """nnvitals demo"""
 
+from functools import partial
+
 import click
 import numpy as np
 
 from nnvitals.analysis.analyze import analyze
 from nnvitals.demo import network
-from nnvitals.gradients.textbook import gradient_check
+from nnvitals.gradients.verify import verify_gradient
+from nnvitals.numeric import Floats
 
-_AGREEMENT = 1e-7
 _STEPS = 4000
 _HELD_OUT = 2000
 
@@ -18,34 +20,28 @@ def demo_command() -> None:
     rng = np.random.default_rng(0)
     x, labels = network.make_data(rng, 30_000)
 
-    click.secho("1. Is the hand-written gradient right?\n", bold=True)
-    click.echo("Relative error against central differences, on a narrow copy of the network:")
-    narrow = network.initial_weights(rng, width=8)
-    errors = {name: _gradient_error(narrow, name, x[:16], labels[:16]) for name in narrow}
-    for name, error in errors.items():
-        click.echo(f"  {name:8} {error:.1e}  {'agrees' if error < _AGREEMENT else 'DISAGREES'}")
-    if max(errors.values()) >= _AGREEMENT:
-        raise SystemExit(1)
+    _check_gradients(network.initial_weights(rng, width=8), x[:16], labels[:16])
 
     before = network.initial_weights(rng, width=128)
     held_out = x[:_HELD_OUT], labels[:_HELD_OUT]
-    _show("2. Before training", before, network.accuracy(before, *held_out))
+    _show("3. Before training", before, network.accuracy(before, *held_out))
     after = network.train(rng, before, x[_HELD_OUT:], labels[_HELD_OUT:], _STEPS)
-    _show(f"3. After {_STEPS:,} steps of training", after, network.accuracy(after, *held_out))
+    _show(f"4. After {_STEPS:,} steps of training", after, network.accuracy(after, *held_out))
     click.echo(
         "\nA lower alpha is a heavier tail: a few directions have grown to dominate the layer."
-        "\nRandom weights get an alpha too, so read the change rather than one number."
+        "\nRandom weights get an alpha too, so each layer is first tested against noise."
     )
 
 
-def _gradient_error(
-    weights: network.Weights, name: str, x: np.ndarray, labels: network.Labels
-) -> float:
-    return gradient_check(
-        lambda matrix: network.loss(weights | {name: matrix}, x, labels),
-        lambda matrix: network.backward(weights | {name: matrix}, x, labels)[name],
-        weights[name],
-    )
+def _check_gradients(weights: network.Weights, x: Floats, labels: network.Labels) -> None:
+    loss = partial(network.loss, x=x, labels=labels)
+    click.secho("1. Is the hand-written backward pass right?\n", bold=True)
+    click.echo(result := verify_gradient(loss, lambda w: network.backward(w, x, labels), weights))
+    if not result:
+        raise SystemExit(1)
+
+    click.secho("\n2. The same with a planted bug: the batch is summed, not averaged\n", bold=True)
+    click.echo(verify_gradient(loss, lambda w: network.backward(w, x, labels, mean=False), weights))
 
 
 def _show(title: str, weights: network.Weights, accuracy: float) -> None:

@@ -49,10 +49,10 @@ def accuracy(weights: Weights, x: Floats, labels: Labels) -> float:
     return float((forward(weights, x)[1].argmax(axis=1) == labels).mean())
 
 
-def backward(weights: Weights, x: Floats, labels: Labels) -> Weights:
-    """Return the gradient of `loss` with respect to each matrix."""
+def backward(weights: Weights, x: Floats, labels: Labels, *, mean: bool = True) -> Weights:
+    """Return the gradient of `loss` with respect to each matrix. `mean=False` plants a bug."""
     inputs, log_probabilities = forward(weights, x)
-    upstream = (np.exp(log_probabilities) - np.eye(CLASSES)[labels]) / len(x)
+    upstream = (np.exp(log_probabilities) - np.eye(CLASSES)[labels]) / (len(x) if mean else 1)
     gradients = {}
     for name, layer_input in zip(reversed(weights), reversed(inputs), strict=True):
         gradients[name] = layer_input.T @ upstream

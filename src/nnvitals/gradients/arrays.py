@@ -21,7 +21,8 @@ def is_jax(value: object) -> bool:
 
 
 def dtype_of(value: object) -> str:
-    return str(getattr(value, "dtype", "")).removeprefix("torch.")
+    dtype = getattr(value, "dtype", "")
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
 def is_inexact(value: object) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnvitals.errors import InputError
+from nnvitals.gradients.options import require_callable
 from nnvitals.numeric import Floats, format_index, real_array
 
 Function = Callable[[Floats], ArrayLike]
@@ -20,6 +21,7 @@ def numerical_gradient(f: Function, x: ArrayLike, h: float = 1e-5) -> Floats:
     >>> numerical_gradient(lambda x: (x**2).sum(), [1, -2, 3]).round(6)
     array([ 2., -4.,  6.])
     """
+    require_callable(f=f)
     point, step = _real(x, "x"), _real(h, "h")
     if step.ndim or step <= 0:
         raise InputError(f"h must be one positive number, such as 1e-5; got {h!r}.")
@@ -40,6 +42,7 @@ def gradient_check(f: Function, grad_f: Function, x: ArrayLike, h: float = 1e-5)
     >>> round(gradient_check(lambda x: (x**2).sum(), lambda x: 3 * x, [1, -2, 3]), 6)
     0.2
     """
+    require_callable(f=f, grad_f=grad_f)
     point = _real(x, "x")
     analytic = _real(grad_f(point.copy()), "grad_f(x)")
     if analytic.shape != point.shape:
