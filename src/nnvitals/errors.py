@@ -28,6 +28,10 @@ class AccessError(StorageError, PermissionError):
     """A file or hub model exists, but may not be used."""
 
 
+class MissingExtraError(Error, ImportError):
+    """A format needs a library that is not installed."""
+
+
 @contextmanager
 def storage_errors(action: str) -> Iterator[None]:
     """Turn an operating-system error into ours, worded as "cannot <action>: <cause>"."""

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from hypothesis import given
@@ -96,11 +97,13 @@ def test_an_index_with_no_shards_beside_it_always_raises_our_error(tmp_path_fact
 
 
 def test_a_folder_without_weights(tmp_path):
-    with pytest.raises(nv.NotFoundError, match=r"no \.safetensors file"):
+    with pytest.raises(nv.NotFoundError, match="holds no checkpoint"):
         nv.analyze(tmp_path)
     (tmp_path / "unet").mkdir()
     write_shards(tmp_path / "unet", split(1))
-    with pytest.raises(nv.NotFoundError, match="only in subfolders: unet/"):
+    assert nv.analyze(tmp_path).notes == ("Read from the subfolder unet/.",)
+    shutil.copytree(tmp_path / "unet", tmp_path / "vae")
+    with pytest.raises(nv.NotFoundError, match="only in subfolders: unet/, vae/"):
         nv.analyze(tmp_path)
 
 

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save_file
 from support import heavy_tailed, names, reasons, svd_spectrum
 from torch import nn
-from torch.nn.utils import parametrizations, prune
+from torch.nn.utils import parametrizations
 
 import nnvitals as nv
 
@@ -100,8 +100,7 @@ def test_what_cannot_be_read_as_it_is_gets_a_reason():
         {
             "meta": nn.Linear(16, 16, device="meta"),
             "lazy": nn.LazyLinear(16),
-            "pruned": prune.identity(nn.Linear(16, 16), "weight"),
-            "normed": parametrizations.weight_norm(nn.Linear(16, 16)),
+            "orthogonal": parametrizations.orthogonal(nn.Linear(16, 16)),
             "quantised": quantised,
             "bilinear": nn.Bilinear(8, 8, 16),
             "volume": nn.LayerNorm((16, 8, 8)),
@@ -115,9 +114,7 @@ def test_what_cannot_be_read_as_it_is_gets_a_reason():
     expected = {
         "meta": "meta device",
         "lazy": "not initialised",
-        "pruned.weight_orig": "reparametrised",
-        "pruned.weight_mask": "mask",
-        "normed.parametrizations.weight.original1": "reparametrised",
+        "orthogonal.parametrizations.weight.original": "reparametrised",
         "quantised": "quantised codes",
         "table": "buffer",
         "bilinear": "bilinear",

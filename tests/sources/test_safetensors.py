@@ -13,8 +13,8 @@ from safetensors.torch import save_file
 from support import heavy_tailed, names, reasons, svd_spectrum, write_shards
 
 import nnvitals as nv
-from nnvitals.sources.containers.safetensors import list_file
-from nnvitals.sources.decoding import widen
+from nnvitals.sources.containers import list_source
+from nnvitals.sources.decoding.numbers import widen
 
 FLOATS = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 VALID = save({"a.weight": heavy_tailed(9, 8), "a.bias": np.ones(9, np.float16)})
@@ -51,7 +51,7 @@ def test_reads_what_the_formats_library_wrote(path, tensors):
         for name, (shape, dtype) in tensors.items()
     }
     save_file(written, path)
-    listed = list_file(path)
+    listed = list_source(path, None, None, False).tensors
     assert set(names(listed)) == set(written)
     for tensor in listed:
         start, stop = tensor.shape[0] // 2, tensor.shape[0]
@@ -90,8 +90,8 @@ def test_a_file_gives_the_spectrum_of_its_weights(path, dtype):
         torch.float8_e8m0fnu,
     ],
 )
-def test_codes_are_never_read_as_weights(path, dtype):
-    weights = {"q.weight": torch.ones(16, 16).to(dtype), "q.weight_scale": torch.rand(16, 16)}
+def test_codes_without_known_scales_are_never_read_as_weights(path, dtype):
+    weights = {"q.weight": torch.ones(16, 16).to(dtype), "q.scales": torch.rand(16, 16)}
     save_file(weights, path)
     for result in nv.analyze(path), nv.analyze(weights):
         assert not result.layers
@@ -107,18 +107,18 @@ def test_codes_are_never_read_as_weights(path, dtype):
         (VALID[:-3], "truncated: at least 3 bytes"),
         (VALID + b"xx", "2 bytes belong to no tensor"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (b"PK\x03\x04" + bytes(40), "PyTorch"),
+        (b"PK\x03\x04" + bytes(40), "zip archive that is truncated"),
         (b"GGUF" + bytes(40), "GGUF"),
         (b"<!doctype html>", "web page"),
-        (b"hello", "not a safetensors file"),
-        (b"\xff" * 8 + b"{}", "not a safetensors file"),
+        (b"hello", "not a checkpoint"),
+        (b"\xff" * 8 + b"{}", "not a checkpoint"),
         (b"\x02" + bytes(7) + b"{[", "not valid JSON"),
         (packed({}), "no tensors"),
         (packed({"a": entry(0, 8), "b": entry(4, 12)}, bytes(12)), "overlap"),
         (packed({"a": entry(0, 8, shape=[3])}, bytes(8)), "does not match"),
         (packed({"a": entry(0, 8, shape=[-1, -2])}, bytes(8)), "malformed"),
         (packed({"a": entry(0, 2**62, shape=[2**30, 2**30])}), "truncated"),
-        (packed({"a" * 1001: entry(0, 8)}, bytes(8)), "1000 characters"),
+        (packed({"a" * 1001: entry(0, 8)}, bytes(8)), "1,000 characters"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -10,35 +10,49 @@ from nnvitals.analysis.progress import with_progress
 from nnvitals.analysis.result import Analysis
 from nnvitals.analysis.scheduler import default_workers, measure_all
 from nnvitals.analysis.summary import summarise
-from nnvitals.errors import InputError, InputTypeError
-from nnvitals.sources.containers import list_source
-from nnvitals.sources.containers.arrays import LONE_ARRAY
+from nnvitals.errors import InputError
 from nnvitals.sources.inventory import take_inventory
-from nnvitals.sources.matrix import CONV_MODES, ConvMode
+from nnvitals.sources.matrix import ConvMode
+from nnvitals.sources.options import Globs, Layouts, as_tuple, source_options
 from nnvitals.spectra.extras import EXTRAS
 
 
 def analyze(
     source: object,
     *,
-    include: str | Iterable[str] | None = None,
-    exclude: str | Iterable[str] | None = None,
+    base: object = None,
+    include: Globs = None,
+    exclude: Globs = None,
     extras: str | Iterable[str] | None = None,
     conv: ConvMode = "pooled",
+    layout: Layouts = None,
+    split: bool = False,
+    weights: str | None = None,
+    revision: str | None = None,
+    subfolder: str | None = None,
+    stream: bool = False,
     workers: int | None = None,
     progress: bool = False,
 ) -> Analysis:
     """Fit a power law to the spectrum of each weight matrix in `source`, and give a verdict.
 
     Args:
-        source: a safetensors file, a folder of shards, a Hugging Face Hub id, a torch module, a
-            mapping of names to arrays, or one array. It is only read.
+        source: a checkpoint file or folder, a Hugging Face Hub id, a torch, Keras or Flax model, a
+            mapping or pytree of arrays, or one array. It is only read.
+        base: the model that an adapter was trained on, to analyse the merged weights.
         include: glob patterns; if given, only layers whose name matches one are analysed.
         exclude: glob patterns for layers to leave out.
         extras: further metrics for each layer's `extras`: "hill", "peak", "truncated", "clipped",
             "farms", "goodness", "shuffle", "detx", "vectors", or "all".
         conv: a kernel's positions are "pooled" in one spectrum, get a row each ("slices"), or
             form one matrix with a row for each output channel ("flat").
+        layout: what the axes mean where several readings fit, such as "hwio", or a mapping of
+            glob patterns to such letters.
+        split: give q, k and v, or gate and up, a row each where they are stored as one matrix.
+        weights: the set to read in a training checkpoint, such as "ema".
+        revision: a branch, tag or commit on the hub.
+        subfolder: where in the repository or folder the model is.
+        stream: read from the hub by byte range, and store nothing.
         workers: how many cores to use. By default all, up to 16.
         progress: show a progress bar on stderr.
 
@@ -49,48 +63,35 @@ def analyze(
     """
     if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
         raise InputError(f"workers must be a whole number of at least 1; got {workers!r}.")
-    if conv not in CONV_MODES:
-        raise InputError(f"unknown conv {conv!r}. Choose from: {', '.join(CONV_MODES)}.")
-    filters = _patterns(include, "include"), _patterns(exclude, "exclude")
     measure = partial(measure_layer, extras=_extras(extras))
-    listing = list_source(source)
-    matrices, skipped = take_inventory(listing, *filters)
-    if listing.source == LONE_ARRAY and skipped and skipped[0].name == LONE_ARRAY:
-        raise InputError(
-            f"cannot analyse this array of shape {skipped[0].shape}: {skipped[0].reason}. "
-            "Pass a floating-point matrix, or a kernel of shape (out, in, *kernel)."
-        )
-
-    matrices = [view for matrix in matrices for view in matrix.views(conv)]
+    options = source_options(
+        include=include,
+        exclude=exclude,
+        conv=conv,
+        layout=layout,
+        split=split,
+        weights=weights,
+        revision=revision,
+        subfolder=subfolder,
+        stream=stream,
+    )
+    name, matrices, skipped, notes = take_inventory(source, options, base)
     with closing(measure_all(measure, matrices, int(workers or default_workers()))) as results:
         shown = with_progress(results, matrices) if progress and matrices else results
         by_matrix = {id(matrix): layer for matrix, layer in shown}
     layers = tuple(by_matrix[id(matrix)] for matrix in matrices)
     return Analysis(
-        source=listing.source,
-        notes=listing.notes,
+        source=name,
+        notes=notes,
         summary=summarise(layers, skipped),
         layers=layers,
         skipped=tuple(skipped),
     )
 
 
-def _as_list(given: str | Iterable[str] | None) -> list[str]:
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
 def _extras(given: str | Iterable[str] | None) -> list[str]:
-    names, choices = _as_list(given), [*EXTRAS, "all"]
+    names, choices = as_tuple(given), [*EXTRAS, "all"]
     for name in names:
         if name not in choices:
             raise InputError(f"unknown extra {name!r}. Choose from: {', '.join(choices)}.")
     return [name for name in EXTRAS if name in names or "all" in names]
-
-
-def _patterns(given: str | Iterable[str] | None, option: str) -> list[str]:
-    patterns = _as_list(given)
-    if not all(isinstance(pattern, str) for pattern in patterns):
-        raise InputTypeError(f"{option} takes glob patterns, such as '*.attn.*'; got {given!r}.")
-    return patterns

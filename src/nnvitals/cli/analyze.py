@@ -1,11 +1,13 @@
 """nnvitals analyze"""
 
+from typing import Any
+
 import click
 
 from nnvitals.analysis.analyze import analyze
+from nnvitals.cli.source_options import with_source_options
 from nnvitals.report.files import check_destination, save
 from nnvitals.report.json_format import to_json
-from nnvitals.sources.matrix import CONV_MODES, ConvMode
 from nnvitals.spectra.extras import EXTRAS
 from nnvitals.spectra.verdict import VERDICTS
 from nnvitals.terminal import plain
@@ -13,21 +15,14 @@ from nnvitals.terminal import plain
 
 @click.command("analyze")
 @click.argument("source")
-@click.option("--include", multiple=True, metavar="GLOB", help="Only layers with a matching name.")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out matching layers.")
+@click.option("--base", metavar="SOURCE", help="The model to merge an adapter into.")
+@with_source_options
 @click.option(
     "--extra",
     type=click.Choice([*EXTRAS, "all"]),
     multiple=True,
     metavar="NAME",
     help=f"Also measure: {', '.join(EXTRAS)}, or all.",
-)
-@click.option(
-    "--conv",
-    type=click.Choice(CONV_MODES),
-    default="pooled",
-    show_default=True,
-    help="A kernel's positions in one spectrum, in a row each, or as one matrix.",
 )
 @click.option(
     "--fail-on",
@@ -42,32 +37,22 @@ from nnvitals.terminal import plain
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")
 def analyze_command(
     source: str,
-    include: tuple[str, ...],
-    exclude: tuple[str, ...],
     extra: tuple[str, ...],
-    conv: ConvMode,
     fail_on: tuple[str, ...],
     as_json: bool,
     output: tuple[str, ...],
     workers: int | None,
     quiet: bool,
+    **options: Any,
 ) -> None:
     """Give a verdict on every layer, from its eigenvalues.
 
-    SOURCE is a safetensors file, a folder of shards, or a Hugging Face Hub id such as
-    openai-community/gpt2. --include, --exclude, --extra, --fail-on and -o may be repeated.
+    SOURCE is a checkpoint file or folder, or a Hugging Face Hub id such as openai-community/gpt2.
+    --include, --exclude, --layout, --extra, --fail-on and -o may be repeated.
     """
     for path in output:
         check_destination(path)
-    result = analyze(
-        source,
-        include=include,
-        exclude=exclude,
-        extras=extra,
-        conv=conv,
-        workers=workers,
-        progress=not quiet,
-    )
+    result = analyze(source, extras=extra, workers=workers, progress=not quiet, **options)
     # Files come first, since a closed pipe ends the printing; a failed write still prints.
     try:
         for path in output:

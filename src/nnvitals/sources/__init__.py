@@ -1,5 +1,6 @@
-"""From a file, folder, hub id or live model to named matrices.
+"""From a file, folder, hub id or live model to named matrices, in separate steps.
 
-`containers` lists stored tensors, `decoding` says which of them hold plain weights, `layout` and
-`roles` say what kind of layer each is, `inventory` accounts for every one, and `matrix` reads them.
+`storage` supplies bytes, `containers` lists the tensors in them, `selection` picks one set of
+weights, `decoding` turns codes and factors into weights, `layout` turns weights into matrices,
+and `inventory` accounts for every tensor.
 """

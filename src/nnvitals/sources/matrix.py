@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnvitals.numeric import Floats
-from nnvitals.sources.decoding import widen
+from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.tensor import Reader, Role
 
 ConvMode = Literal["pooled", "slices", "flat"]
@@ -28,6 +28,10 @@ class Matrix:
     stored_shape: tuple[int, ...]
     dtype: str
     reader: Reader
+    tensor: str = ""  # the name in the source of the tensor that it comes from
+    scheme: str | None = None  # how that was decoded
+    scattered: bool = False  # a few rows cost as much to read as all of them
+    rank: int | None = None  # of a product, read as this many rows with the same singular values
     position: int | None = None  # this kernel position alone
     flat: bool = False  # the kernel as one matrix, with a row for each output channel
 
@@ -71,21 +75,30 @@ class Matrix:
         ]
 
     def blocks(self) -> Iterator[Floats]:
-        """Yield the matrices a few rows at a time, as arrays of shape (rf, rows, M)."""
+        """Yield the matrices a few rows at a time, as arrays of shape (rf, rows, M).
+
+        Those of a low-rank product are its small core, and have `rank` columns.
+        """
+        rows, columns = self.rank or self.shape[0], self.shape[1]
+        long, short = max(rows, columns), min(rows, columns)
         # Blocks shorter than M would spend their time adding up Gram matrices.
-        step = max(self.M, _BLOCK_ELEMENTS // (self.M * self.rf))
-        spans = [(start, min(start + step, self.N)) for start in range(0, self.N, step)]
-        if self.shape[0] == self.N:
+        step = max(short, _BLOCK_ELEMENTS // (short * self.rf))
+        spans = [(start, min(start + step, long)) for start in range(0, long, step)]
+        if rows == long and not self.scattered:
             for start, stop in spans:
                 yield widen(self._by_position(start, stop))
-        else:  # the columns of a wide tensor are scattered through its storage: read it whole
-            whole = self._by_position(0, self.M)
-            for start, stop in spans:
+            return
+        # The columns of a wide tensor are scattered through its storage too: read it whole.
+        whole = self._by_position(0, rows)
+        for start, stop in spans:
+            if rows == long:
+                yield widen(whole[:, start:stop])
+            else:
                 yield widen(whole[:, :, start:stop]).swapaxes(1, 2)
 
     def leading_rows(self) -> Floats:
         """A sample of the stored tensor: about a sixteenth of it, a flat row for each output."""
-        rows, length = self.stored_shape[0], math.prod(self.stored_shape[1:])
+        rows, length = self.rank or self.stored_shape[0], math.prod(self.stored_shape[1:])
         wanted = min(max(rows * length // 16, _LEAST_SAMPLE), _MOST_SAMPLE)
         count = min(max(wanted // length, _LEAST_ROWS), rows)
         return widen(self.reader.rows(0, count).reshape(count, length))

@@ -1,150 +1,186 @@
 """Choosing the files that make up a checkpoint, in a local folder or a hub repository."""
 
-import json
 import re
-from collections.abc import Callable, Collection, Iterable
-from pathlib import Path, PureWindowsPath
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
 
 from nnvitals.errors import InputError, NotFoundError
-from nnvitals.sources.containers.safetensors import list_file
-from nnvitals.sources.tensor import Listing, Tensor
+from nnvitals.sources.containers.formats import FORMATS, SUFFIXES, check_listing, list_file
+from nnvitals.sources.containers.shards import (
+    INDEX,
+    SHARD,
+    list_indexed,
+    list_together,
+    numbered_shards,
+    read_index,
+    refuse_slices,
+)
+from nnvitals.sources.storage.files import Folder, parsing, read_json
+from nnvitals.sources.tensor import Config, Listing, Tensor, some
 
-# Gives the local path of a file in the checkpoint, downloading it if need be.
-Fetch = Callable[[str], Path]
-
-_WEIGHTS = ".safetensors"
-_INDEX = re.compile(r".*\.safetensors\.index(\.\w+)?\.json")  # a variant such as fp16 may follow
-# What the Hugging Face libraries call the main weights, in order of preference.
-_STEMS = ("model", "diffusion_pytorch_model", "adapter_model")
-MAIN_FILES = [stem + _WEIGHTS + index for stem in _STEMS for index in (".index.json", "")]
-_SHARD = re.compile(r"(.*-)(\d{1,6})-of-(\d{1,6})(\D.*)")
-_MAX_INDEX_BYTES = 100_000_000
-
-
-def list_path(path: Path) -> Listing:
-    if path.is_dir():
-        # One level down is listed only to tell the user what was not read.
-        found = (*path.iterdir(), *path.glob(f"*/*{_WEIGHTS}"))
-        names = [file.relative_to(path).as_posix() for file in found]
-        return list_checkpoint(str(path), names, path.joinpath)
-    if _INDEX.fullmatch(path.name):
-        return Listing(str(path), _list_indexed(_read_index(path), path.parent.joinpath))
-    shard = _SHARD.fullmatch(path.name)
-    note = "This file is one shard of several. Give its folder to analyse the whole model."
-    return Listing(str(path), list_file(path), (note,) if shard and int(shard[3]) > 1 else ())
+# Checkpoints that are whole folders: the file that marks one, and the module that lists it.
+_FOLDER_FORMATS = {".metadata": "torch_distributed", "_METADATA": "orbax"}
+_PIPELINE = "model_index.json"
+# What the libraries call a model's main weights, in order of preference.
+_STEMS = ("model", "pytorch_model", "diffusion_pytorch_model", "adapter_model", "tf_model")
+_NOT_WEIGHTS = re.compile(r"\.|(optimizer|scheduler|scaler|training_args|rng_state)[^/]*$")
 
 
-def list_checkpoint(source: str, names: Iterable[str], fetch: Fetch) -> Listing:
-    """List the one checkpoint among the files `names`, fetching only those that it needs."""
-    visible = sorted(name for name in names if not Path(name).name.startswith("."))
-    weights = [name for name in visible if name.endswith(_WEIGHTS)]
-    chosen = _choose(source, [name for name in visible if "/" not in name], weights)
-    if _INDEX.fullmatch(chosen[0]):
-        shard_of = _read_index(fetch(chosen[0]))
-        chosen = sorted(set(shard_of.values()))
-        _require(source, chosen, visible, "its index lists")
-        tensors = _list_indexed(shard_of, fetch)
+def list_named_file(folder: Folder, name: str) -> Listing:
+    """List the file that the user named, with any others that it cannot do without."""
+    if name in (*_FOLDER_FORMATS, _PIPELINE):
+        return list_folder(folder)
+    file = folder.file(name)
+    refuse_slices(folder, name)
+    shard = SHARD.fullmatch(name)
+    if INDEX.fullmatch(name):
+        listing = list_indexed(folder, read_index(file))
+    elif shard and name.endswith(".gguf"):  # llama.cpp is given the first file for them all
+        listing = list_together(folder, numbered_shards([name]))
     else:
-        _require(source, _numbered_shards(chosen), visible, "the other shards' names call for")
-        tensors = _list_together(source, chosen, fetch)
-    unread = sorted(set(weights) - set(chosen))
-    return Listing(source, tensors, (f"Not read: {_some(unread)}.",) if unread else ())
+        listing = list_file(file, folder)
+        if shard and int(shard[3]) > 1:
+            listing = listing.noting(
+                "This file is one shard of several. Give its folder to analyse the whole model."
+            )
+    return _with_configs(replace(listing, source=file.label), folder)
 
 
-def _choose(source: str, names: list[str], all_weights: list[str]) -> list[str]:
-    """Return one index, or the weight files to read together."""
-    if main := [name for name in MAIN_FILES if name in names]:
-        return main[:1]
-    indexes = [name for name in names if _INDEX.fullmatch(name)]
-    if len(indexes) > 1:
-        raise InputError(f"{source} holds several checkpoints: {_some(indexes)}. Name one of them.")
-    if chosen := indexes or [name for name in names if name.endswith(_WEIGHTS)]:
-        return chosen
-    if all_weights:
+def list_folder(folder: Folder, depth: int = 2) -> Listing:
+    """List the one checkpoint in a folder, fetching only the files that it needs."""
+    names = folder.names()
+    if _PIPELINE in names:
+        return _list_pipeline(folder)
+    for marker, module in _FOLDER_FORMATS.items():
+        if marker in names:
+            with parsing(folder):
+                listing: Listing = import_module(f"{__package__}.{module}").list_tensors(folder)
+                check_listing(listing)
+            return _with_configs(listing, folder)
+    if _weight_files(names):
+        return _with_configs(_list_files(folder, names), folder)
+
+    inner = _subfolders_with_weights(folder, depth)
+    if len(inner) == 1:
+        listing = list_folder(folder.folder(inner[0]), depth - 1)
+        return replace(listing, source=folder.label).noting(f"Read from the subfolder {inner[0]}.")
+    if inner:
+        refuse_slices(folder, inner[0])
         raise NotFoundError(
-            f"{source} has safetensors files only in subfolders: {_some(all_weights)}. "
-            "Give the local path of one subfolder or file; `hf download` fetches a hub model."
+            f"{folder.label} has checkpoints only in subfolders: {some(inner)}. Give the path of "
+            "one, or name it with --subfolder."
         )
     raise NotFoundError(
-        f"{source} holds no .safetensors file. If the weights are in another format, convert "
-        "them, or load the model in Python and pass it to nv.analyze."
+        f"{folder.label} holds no checkpoint: no file ends in {', '.join(SUFFIXES)}. Give the "
+        "path of the file itself, or name its folder with --subfolder."
     )
 
 
-def _read_index(path: Path) -> dict[str, str]:
-    """Return the shard that holds each tensor."""
-    if path.stat().st_size > _MAX_INDEX_BYTES:
-        raise InputError(f"{path} is over {_MAX_INDEX_BYTES:,} bytes, too large for an index.")
-    try:
-        shard_of = dict(json.loads(path.read_bytes())["weight_map"])
-        # Windows rules treat both kinds of slash as separators.
-        shards = [PureWindowsPath(shard) for shard in set(shard_of.values())]
-    except (ValueError, TypeError, KeyError, RecursionError):
-        shards = []
-    if not shards:
-        raise InputError(
-            f"{path} is damaged: an index is JSON with a weight_map of tensors to files. "
-            "Download or save it again."
-        )
-    for shard in shards:
-        if shard.anchor or ".." in shard.parts or not str(shard).isprintable():
-            raise InputError(
-                f"{path} names {shard.as_posix()!r}, which is outside its folder. "
-                "Keep the shards beside the index."
-            )
-    return shard_of
+def _weight_files(names: list[str]) -> list[str]:
+    """Return the files and indexes of the most preferred format that is present."""
+    names = [name for name in names if not _NOT_WEIGHTS.match(name)]
+    for entry in FORMATS:
+        if found := [name for name in names if _suffix(name) in entry.suffixes]:
+            return found
+    return []
 
 
-def _list_indexed(shard_of: dict[str, str], fetch: Fetch) -> list[Tensor]:
-    tensors = {
-        tensor.name: tensor
-        for shard in sorted(set(shard_of.values()))
-        for tensor in list_file(fetch(shard))
-        if shard_of.get(tensor.name, shard) == shard
-    }
-    for name, shard in shard_of.items():
-        if name not in tensors:
-            raise InputError(
-                f"the index puts {name!r} in {fetch(shard)}, which does not hold it. "
-                "The files come from different saves: download or save them again."
-            )
-    return list(tensors.values())
+def _suffix(name: str) -> str:
+    """The suffix of a file or, for an index, of the files that it lists."""
+    index = INDEX.fullmatch(name)
+    return (index["suffix"] or ".h5") if index else "." + name.rpartition(".")[2]
 
 
-def _list_together(source: str, files: list[str], fetch: Fetch) -> list[Tensor]:
-    tensors, file_of = [], dict[str, str]()
-    for file in files:
-        for tensor in list_file(fetch(file)):
-            if file_of.setdefault(tensor.name, file) != file:
-                raise InputError(
-                    f"{source} holds several checkpoints: {file_of[tensor.name]} and {file} both "
-                    f"have {tensor.name!r}. Give the path of one file."
-                )
-            tensors.append(tensor)
-    return tensors
+def _subfolders_with_weights(folder: Folder, depth: int) -> list[str]:
+    def holds_weights(inner: Folder) -> bool:
+        try:
+            names = inner.names()
+        except PermissionError:
+            return False
+        marked = not {*_FOLDER_FORMATS, _PIPELINE}.isdisjoint(names)
+        return marked or bool(_weight_files(names) or _subfolders_with_weights(inner, depth - 1))
+
+    visible = [name for name in folder.names() if name.endswith("/") and name[0] != "."]
+    return [name for name in visible if holds_weights(folder.folder(name))] if depth > 0 else []
 
 
-def _numbered_shards(names: list[str]) -> list[str]:
-    """Return every shard that names like model-00001-of-00003.safetensors imply."""
-    matches = [match for name in names if (match := _SHARD.fullmatch(name))]
-    first = 0 if any(int(match[2]) == 0 for match in matches) else 1
-    digits = min((len(match[2]) for match in matches), default=0)
-    series = {(match[1], match[3], match[4]) for match in matches}
-    return [
-        f"{stem}{number:0{digits}}-of-{count}{suffix}"
-        for stem, count, suffix in series
-        for number in range(first, first + int(count))
-    ]
+def _list_files(folder: Folder, names: list[str]) -> Listing:
+    candidates = _weight_files(names)
+    chosen = _choose(folder, candidates)
+    if INDEX.fullmatch(chosen[0]):
+        shard_of = read_index(folder.file(chosen[0]))
+        chosen = sorted(set(shard_of.values()))
+        _require(folder, [name for name in chosen if "/" not in name], names, "its index lists")
+        listing = list_indexed(folder, shard_of)
+    else:
+        _require(folder, numbered_shards(chosen), names, "the other shards' names call for")
+        listing = list_together(folder, chosen)
+    unread = [name for name in candidates if name not in chosen and not INDEX.fullmatch(name)]
+    unread += _subfolders_with_weights(folder, depth=1)
+    return listing.noting(f"Not read: {some(unread)}.") if unread else listing
 
 
-def _require(source: str, shards: list[str], present: Collection[str], why: str) -> None:
+def _choose(folder: Folder, names: list[str]) -> list[str]:
+    """Return one index, or the weight files to read together."""
+    indexes = [name for name in names if INDEX.fullmatch(name)]
+    for stem in _STEMS:
+        for name in indexes + names:
+            if name in (stem + _suffix(name), f"{stem}{_suffix(name)}.index.json"):
+                return [name]
+    refuse_slices(folder, names[0])
+    sets = indexes or sorted({SHARD.sub(r"\1*-of-\3\4", name) for name in names})
+    # Only these two formats are commonly spread over files with unrelated names.
+    if len(sets) == 1 or (not indexes and all(n.endswith((".safetensors", ".npy")) for n in names)):
+        return indexes or names
+    raise InputError(
+        f"{folder.label} holds several checkpoints: {some(sets)}. Give the path of one file; on "
+        "the hub, as hf://owner/name/file."
+    )
+
+
+def _require(folder: Folder, shards: list[str], present: Collection[str], why: str) -> None:
     if missing := sorted(set(shards) - set(present)):
         raise NotFoundError(
-            f"{source} is missing a shard that {why}: {_some(missing)}. "
+            f"{folder.label} is missing a shard that {why}: {some(missing)}. "
             "Finish the download or copy, or give the path of one file."
         )
 
 
-def _some(names: list[str], limit: int = 4) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+def _list_pipeline(folder: Folder) -> Listing:
+    """List each component of a diffusers pipeline, under its name."""
+    declared = read_json(folder.file(_PIPELINE))
+    inner = [name.rstrip("/") for name in _subfolders_with_weights(folder, depth=1)]
+    parts = {name: list_folder(folder.folder(name)) for name in inner if name in declared}
+    if not parts:
+        raise NotFoundError(f"{folder.label} has no weights in the subfolders of its components.")
+    tensors = list[Tensor]()
+    for component, part in parts.items():
+        for tensor in part.tensors:
+            name, stored = (f"{component}.{n}" for n in (tensor.name, tensor.stored_name))
+            tensors.append(replace(tensor, name=name, stored_as=stored))
+    notes = [f"{component}: {note}" for component, part in parts.items() for note in part.notes]
+
+    def config(name: str) -> Config:
+        component, _, rest = name.partition(".")
+        return parts[component].config(rest) if component in parts else {}
+
+    return Listing(folder.label, tensors, tuple(notes), config=config)
+
+
+def _with_configs(listing: Listing, folder: Folder) -> Listing:
+    @cache
+    def read(*names: str) -> Config:
+        present = [name for name in names if name in folder.names()]
+        return read_json(folder.file(present[0])) if present else {}
+
+    @cache
+    def config() -> Config:
+        # The first GPTQ and AWQ tools kept their settings in a file of their own.
+        own = read("quantize_config.json", "quant_config.json")
+        return {"quantization_config": own, **read("config.json")}
+
+    return replace(
+        listing, config=lambda name: config(), adapter_config=lambda: read("adapter_config.json")
+    )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from nnvitals.sources.tensor import Listing, Tensor
+from nnvitals.sources.tensor import Config, Listing, Tensor
 
 if TYPE_CHECKING:
     import torch
@@ -18,9 +20,14 @@ class TorchReader:
     tensor: torch.Tensor
 
     def rows(self, start: int, stop: int) -> NDArray[Any]:
-        rows = self.tensor[start:stop].cpu()
-        # NumPy has no bfloat16; float32 holds every such value exactly.
-        return (rows.float() if rows.element_size() == 2 else rows).numpy(force=True)
+        import torch
+
+        rows = (self.tensor if self.tensor.ndim else self.tensor[None])[start:stop].cpu()
+        if rows.dtype == torch.bfloat16:  # NumPy lacks these, so they go as their bits
+            return rows.view(torch.int16).numpy(force=True).view("uint16")
+        if rows.is_floating_point() and rows.element_size() == 1:
+            rows = rows.view(torch.uint8)
+        return rows.numpy(force=True)
 
 
 def describe_torch_tensor(name: str, tensor: torch.Tensor) -> Tensor:
@@ -39,7 +46,9 @@ def describe_torch_tensor(name: str, tensor: torch.Tensor) -> Tensor:
     address = tensor.data_ptr()
     place = (tensor.device, address, tensor.stride()) if address else id(tensor)
     storage = (place, described.shape, described.dtype)
-    return replace(described, reader=TorchReader(tensor.detach()), storage=storage)
+    return replace(
+        described, reader=TorchReader(tensor.detach()), storage=storage, producer="torch"
+    )
 
 
 def list_module(model: torch.nn.Module) -> Listing:
@@ -50,8 +59,9 @@ def list_module(model: torch.nn.Module) -> Listing:
     for name, value in (parameters | buffers).items():
         tensor = describe_torch_tensor(name, value)
         is_weight = tensor.leaf == "weight"  # frozen layers may keep theirs in a buffer
-        if is_weight:
-            tensor = _as_weight_of(modules.get(tensor.module), tensor)
+        owner = modules.get(tensor.module.partition(".parametrizations.")[0])
+        if tensor.leaf.startswith(("weight", "original")):
+            tensor = as_weight_of([kind.__name__ for kind in type(owner).__mro__], tensor)
         tensors.append(replace(tensor, buffer=name in buffers and not is_weight))
     for name, module in modules.items():
         # torch's own quantised layers hide their weights from both listings, behind a method.
@@ -59,21 +69,40 @@ def list_module(model: torch.nn.Module) -> Listing:
             weight := getattr(module, "weight", None)
         ):
             tensors.append(describe_torch_tensor(f"{name}.weight".lstrip("."), weight()))
-    return Listing(type(model).__name__, tensors)
+    return Listing(
+        type(model).__name__,
+        tensors,
+        config=lambda name: _as_dict(getattr(model, "config", None)),
+        adapter_config=lambda: _active_adapter(model),
+    )
 
 
-def _as_weight_of(module: torch.nn.Module | None, tensor: Tensor) -> Tensor:
-    """Add what the type of the module says about its weight."""
-    from torch import nn
-
-    if isinstance(module, nn.Embedding | nn.EmbeddingBag):
-        return replace(tensor, role="embedding")
-    if isinstance(module, nn.modules.conv._ConvNd):
-        return replace(tensor, role="conv")
-    if isinstance(module, nn.Linear):
-        return replace(tensor, role="dense")
-    if isinstance(module, nn.Bilinear):
-        return replace(tensor, problem="bilinear form, not a matrix")
-    if isinstance(module, nn.LayerNorm):
-        return replace(tensor, problem="normalisation gain")
+def as_weight_of(classes: Sequence[str], tensor: Tensor) -> Tensor:
+    """Add what a module's class, or failing that one of its bases, says about its weight."""
+    for name in classes:
+        if re.fullmatch(r"Embedding(Bag)?", name):
+            return replace(tensor, role="embedding")
+        if re.fullmatch(r"Conv(Transpose)?[123]d", name):
+            return replace(tensor, role="conv")
+        if name == "Linear":
+            return replace(tensor, role="dense")
+        if name == "Bilinear":
+            return replace(tensor, problem="bilinear form, not a matrix")
+        if name == "LayerNorm":
+            return replace(tensor, problem="normalisation gain")
     return tensor
+
+
+def _as_dict(config: Any) -> Config:
+    return dict(config.to_dict()) if hasattr(config, "to_dict") else {}
+
+
+def _active_adapter(model: torch.nn.Module) -> Config:
+    """Return the settings of a PEFT model's adapter, if exactly one adds to its weights."""
+    layers: list[Any] = [module for module in model.modules() if hasattr(module, "lora_A")]
+    active = {name for layer in layers for name in getattr(layer, "active_adapters", ())}
+    if len(active) != 1 or any(layer.merged or layer.disable_adapters for layer in layers):
+        return {}
+    [name] = active
+    config = _as_dict(getattr(model, "peft_config", {}).get(name))
+    return {**config, "adapter_name": name} if config else {}

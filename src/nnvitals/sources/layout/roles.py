@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 
 from nnvitals.sources.tensor import Role, Tensor
 
-# What compilation and PEFT insert into a name, and the suffix of the tensor itself.
+# What Flax and PEFT insert into a name, and the suffix of the tensor itself.
 _DECORATION = re.compile(
-    r"\b_orig_mod\.|\.(base_layer|original_module|modules_to_save\.\w+)(?=\.)|\.(weight|kernel)$"
+    r"^params\.|\.(base_layer|original_module|modules_to_save\.\w+)(?=\.)|\.(weight|kernel)$"
 )
-_RECURRENT = re.compile(r"(^|\.)weight_(ih|hh|hr)(_l\d+)?(_reverse)?$")
+_RECURRENT = re.compile(r"(^|\.)weight_(ih|hh|hr)(_l\d+)?(_reverse)?$|(^|\.)recurrent_kernel$")
 _EMBEDDING = re.compile(
-    r"(^|\.)(wte|wpe|shared|token_embd|codebook|(\w+_)?emb(ed(dings?)?)?(_table|_layer)?"
+    r"(^|\.)(wte|wpe|shared|(token|position)_embd|token_types|codebook|(\w+_)?emb(ed(dings?)?)?(_table|_layer)?"
     r"|emb(ed)?_(in|tok|pos|tokens(_per_layer)?|positions))(\.\d+)?$"
 )
 _HEAD = re.compile(
@@ -21,7 +21,7 @@ _HEAD = re.compile(
 )
 _HEAD_STEP = re.compile(r"(?:^|\.)(?:classifier|head)\.(\d{1,9})$")
 _PLAIN_OUTPUT = re.compile(r"((model|module)\.)*(fc|linear|out|fc_out|decoder)_?\d*")
-_ROUTER = re.compile(r"(^|\.)(router(\.\w+)?|shared_expert_gate)$")
+_ROUTER = re.compile(r"(^|\.)(router(\.\w+)?|shared_expert_gate|ffn_gate_inp\w*)$")
 
 
 def assign_roles(weights: Sequence[Tensor], all_names: Collection[str]) -> list[Role]:
@@ -38,7 +38,8 @@ def assign_roles(weights: Sequence[Tensor], all_names: Collection[str]) -> list[
         may_be_table = not tensor.role and not has_bias
         if tensor.role == "embedding" or (may_be_table and _EMBEDDING.search(name)):
             return "embedding"
-        if _RECURRENT.search(name):
+        in_cell = tensor.sibling("recurrent_kernel") in all_names
+        if tensor.role == "recurrent" or in_cell or _RECURRENT.search(name):
             return "recurrent"
         if name in gates or _ROUTER.search(name):
             return "router"
@@ -56,11 +57,12 @@ def _heads(names: list[str], weights: Sequence[Tensor]) -> set[str]:
     tops = {name.partition(".")[0] for name in names}
     wrapper = f"{tops.pop()}." if len(tops) == 1 else ""
     # "fc2" may be any layer of a small network: it is the last if no matrix takes its output.
-    taken = {tensor.shape[1] for tensor in weights if len(tensor.shape) == 2}
+    sides = [tensor.shape[:: -1 if tensor.axes == "io" else 1] for tensor in weights]
+    taken = {shape[1] for shape in sides if len(shape) == 2}
     last = [
         name
-        for name, tensor in zip(names, weights, strict=True)
-        if _PLAIN_OUTPUT.fullmatch(name.removeprefix(wrapper)) and tensor.shape[0] not in taken
+        for name, shape in zip(names, sides, strict=True)
+        if _PLAIN_OUTPUT.fullmatch(name.removeprefix(wrapper)) and shape[0] not in taken
     ]
     if last and not heads and len(names) > 1:
         heads.add(max(last, key=lambda name: (len(name), name)))
