@@ -34,6 +34,12 @@ def test_untrained_layers_are_not_called_trained(initialiser, rng):
     assert verdicts["unmeasurable" if initialiser == "orthogonal" else "random-like"] >= 300
 
 
+@pytest.mark.parametrize("initialiser", ["uniform", "orthogonal"])
+def test_large_untrained_layers_are_not_called_trained(initialiser, rng):
+    weight = 0.02 * INITIALISERS[initialiser](rng, (2048, 2048))
+    assert layer_of(weight.astype(ml_dtypes.bfloat16)).verdict in SILENT
+
+
 @pytest.mark.parametrize("conv", ["pooled", "slices", "flat"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_fresh_torch_model(conv, dtype):

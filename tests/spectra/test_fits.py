@@ -6,6 +6,7 @@ from support import full_scan
 from weightwatcher.WW_powerlaw import WWFit
 
 import nnvitals as nv
+from nnvitals.spectra.fits import METHODS
 
 SAMPLERS = {
     "pareto": lambda rng, n: 1 + rng.pareto(1.5, n),
@@ -48,13 +49,27 @@ def test_same_fit_as_weightwatcher(size, rng):
         assert getattr(ours, name) == pytest.approx(getattr(theirs, name), rel=1e-8)
 
 
+def test_no_sampled_tail_of_a_million_values_beats_the_one_found(rng):
+    values = np.sort(1 + rng.pareto(1.5, 1_000_000))
+    fit = nv.fit_power_law(values)
+    logs, found = np.log(values), values.size - fit.tail_size
+
+    def distance(start):
+        u = logs[start:] - logs[start]
+        return abs(1 - np.exp(-u / u.mean()) - np.arange(u.size) / u.size).max()
+
+    rivals = [*rng.integers(values.size - 1, size=60), *range(max(found - 10, 0), found + 10)]
+    assert min(rivals, key=distance) == found
+    assert distance(found) == pytest.approx(fit.D)
+
+
 @pytest.mark.parametrize("alpha", [1.5, 3, 8])
 def test_a_planted_exponent_is_recovered(alpha, rng):
     values = rng.uniform(size=100_000) ** (-1 / (alpha - 1))
     assert nv.fit_power_law(values).alpha == pytest.approx(alpha, rel=0.02)
 
 
-@given(st.sampled_from(["mle", "loglog"]), st.integers(-250, 250), st.integers(0, 100))
+@given(st.sampled_from(list(METHODS)), st.integers(-250, 250), st.integers(0, 100))
 def test_units_and_order_do_not_matter(method, exponent, seed):
     values = 1 + np.random.default_rng(seed).pareto(2, 100)
     scaled = nv.fit_power_law(values[::-1] * 10.0**exponent, method)

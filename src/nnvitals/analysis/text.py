@@ -14,6 +14,12 @@ from nnvitals.terminal import plain as plain
 _NO_VALUE = "-"
 _WIDTH = 80
 _UNPRINTED = re.compile("conclusion|_var_|entropy")
+_LEGENDS = {
+    "goodness": [
+        "A small power_law_p rules out a power law. A ratio above 0 favours the power law",
+        "over its rival, and counts only if its own p is small.",
+    ]
+}
 _WORTH_A_LOOK: dict[str, Callable[[Layer], float]] = {
     "unmeasurable": lambda layer: 0,
     "random-like": lambda layer: -layer.N * layer.num_evals,
@@ -94,7 +100,8 @@ def _extra_table(layers: Sequence[Layer], extra: str) -> list[str]:
     ]
     causes = [(layer.extras[f"{extra}_cause"], layer.name) for layer in measured]
     failures = _by_reason("Not measured", [(str(why), name) for why, name in causes if why])
-    return [*_align([["layer", *columns], *rows], text_columns={0}), *failures]
+    table = _align([["layer", *columns], *rows], text_columns={0})
+    return [*table, *_LEGENDS.get(extra, []), *failures]
 
 
 def _by_reason(title: str, entries: list[tuple[str, str]]) -> list[str]:

@@ -1,4 +1,7 @@
-"""From the measurements of a layer to one word, and a sentence that explains it."""
+"""From the measurements of a layer to one word, and a sentence that explains it.
+
+The sentences claim no more than the study in docs/alpha.md found.
+"""
 
 from typing import Literal, get_args
 
@@ -12,12 +15,13 @@ LOWER, UPPER = 2, 6
 
 _READINGS: dict[Verdict, str] = {
     "well-trained": (
-        "That is the usual range for trained layers, though no proof that the model generalises; "
-        "check that on held-out data."
+        "That is the usual range for trained layers, but memorised labels can give it too; "
+        "check the model on held-out data."
     ),
     "over-trained": (
-        "A few directions dominate, which can come from a high learning rate, strong weight decay "
-        "or a simple task; if held-out results are poor too, try a lower learning rate."
+        "A few directions dominate. A high learning rate, strong weight decay and memorised labels "
+        "can all do that, and it is often harmless; act only if held-out results are poor, and "
+        "look at those three first."
     ),
     "under-trained": (
         "Training has left a mark but no heavy tail, which a good model can have too; if the loss "
@@ -30,8 +34,8 @@ def judge(alpha: float, low: float, high: float, noise_p: float) -> tuple[Verdic
     if noise_p > NOISE_LEVEL:
         return "random-like", (
             f"The spectrum cannot be told from that of random weights (p = {noise_p:.2g}), so "
-            f"alpha {alpha:.2f} means nothing. The layer has moved little from its "
-            "initialisation; if it should have, check that it gets gradients and is not frozen."
+            f"alpha {alpha:.2f} means nothing. Either the layer has moved little from its "
+            "initialisation or it is too small to show it; check that it gets gradients."
         )
     measured = f"Alpha is {alpha:.2f} ({low:.2f} to {high:.2f}), a {_tail(alpha)} tail."
     verdict = _band(low)

@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 
+from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.spectra.fits.bent import fit_bent
-from nnvitals.spectra.fits.mle import closest_tail
+from nnvitals.spectra.fits.mle import SMALL_SAMPLE_TAIL, closest_tail
 from nnvitals.spectra.fits.result import Goodness, PowerLawFit
 
 _SIMULATIONS = 199
@@ -46,16 +47,20 @@ def _ranks_of_random_matrices() -> Floats:
 
 def goodness_of_fit(values: Floats, fit: PowerLawFit, simulated: Iterable[Floats]) -> Goodness:
     """Refit simulated samples that have this one's bulk and an exact power law above it."""
-    logs, size, rate = np.log(values), fit.tail_size, fit.alpha - 1
+    if values.size < SMALL_SAMPLE_TAIL:
+        raise InputError(f"goodness needs at least {SMALL_SAMPLE_TAIL} positive values.")
+    size, rate = fit.tail_size, fit.alpha - 1
+    logs = np.log(values)
+    logs -= logs[-size]
     places = np.arange(values.size) + 0.5
     distances = []
     for ranks in simulated:
-        power_law = logs[-size] - np.log(ranks / (size - 0.5)) / rate
+        power_law = -np.log(ranks / (size - 0.5)) / rate
         sample = np.where(ranks < size - 0.5, power_law, np.interp(ranks, places, logs[::-1]))
         distances.append(closest_tail(sample[::-1]).distance)
     p = (1 + sum(distance >= (fit.D or 0) for distance in distances)) / (1 + len(distances))
 
-    u = logs[-size:] - logs[-size]
+    u = logs[-size:]
     ours = math.log(size / u.sum()) - size / u.sum() * u
     with np.errstate(under="ignore"):
         excess = np.exp(u - u[-1]) * -np.expm1(-u)  # (x - xmin) / xmax
