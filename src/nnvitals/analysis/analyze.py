@@ -1,14 +1,11 @@
 """The main job: from a source to an Analysis."""
 
 from collections.abc import Iterable
-from contextlib import closing
 from functools import partial
-from numbers import Integral
 
 from nnvitals.analysis.layer import measure_layer
-from nnvitals.analysis.progress import with_progress
 from nnvitals.analysis.result import Analysis
-from nnvitals.analysis.scheduler import default_workers, measure_all
+from nnvitals.analysis.run import count_workers, run_jobs
 from nnvitals.analysis.summary import summarise
 from nnvitals.errors import InputError
 from nnvitals.sources.inventory import take_inventory
@@ -61,8 +58,7 @@ def analyze(
     >>> layer.alpha, layer.cause
     (None, 'flat spectrum: equal eigenvalues, as in an identity or orthogonal matrix')
     """
-    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
-        raise InputError(f"workers must be a whole number of at least 1; got {workers!r}.")
+    workers = count_workers(workers)
     measure = partial(measure_layer, extras=_extras(extras))
     options = source_options(
         include=include,
@@ -76,10 +72,7 @@ def analyze(
         stream=stream,
     )
     name, matrices, skipped, notes = take_inventory(source, options, base)
-    with closing(measure_all(measure, matrices, int(workers or default_workers()))) as results:
-        shown = with_progress(results, matrices) if progress and matrices else results
-        by_matrix = {id(matrix): layer for matrix, layer in shown}
-    layers = tuple(by_matrix[id(matrix)] for matrix in matrices)
+    layers = run_jobs(measure, matrices, workers, progress)
     return Analysis(
         source=name,
         notes=notes,

@@ -12,7 +12,7 @@ from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra.bulk import fit_bulk
 from nnvitals.spectra.extras import EXTRAS, columns_of
 from nnvitals.spectra.fitted import Fitted
-from nnvitals.spectra.gram import gram_spectrum
+from nnvitals.spectra.gram import Spectrum, gram_spectrum
 from nnvitals.spectra.interval import alpha_interval
 from nnvitals.spectra.metrics import fit_metrics, spectrum_metrics
 from nnvitals.spectra.noise import compare_with_noise
@@ -75,15 +75,17 @@ class Layer:
         self.eigenvalues.flags.writeable = False
 
 
-def measure_layer(matrix: Matrix, extras: Sequence[str] = ()) -> Layer:
+def measure_layer(
+    matrix: Matrix, extras: Sequence[str] = (), spectrum: Spectrum | None = None
+) -> Layer:
     """Measure as much as the matrix allows. Whatever stops it becomes the layer's cause."""
     columns = [column for extra in extras for column in (*columns_of(extra), f"{extra}_cause")]
     measured: dict[str, Any] = {"extras": dict.fromkeys(columns)}
     try:
-        for more in _measurements(matrix, extras):
+        for more in _measurements(matrix, extras, spectrum):
             measured |= more
     except Exception as error:  # a framework's own errors too: one bad tensor never ends a run
-        measured["cause"] = _cause(error)
+        measured["cause"] = cause_of(error)
         measured["verdict"], measured["explanation"] = unmeasurable(measured["cause"])
     return Layer(
         name=matrix.name,
@@ -100,8 +102,10 @@ def measure_layer(matrix: Matrix, extras: Sequence[str] = ()) -> Layer:
     )
 
 
-def _measurements(matrix: Matrix, extras: Sequence[str]) -> Iterator[dict[str, Any]]:
-    by_slice, longest = (part * matrix.factor for part in gram_spectrum(matrix.blocks))
+def _measurements(
+    matrix: Matrix, extras: Sequence[str], spectrum: Spectrum | None
+) -> Iterator[dict[str, Any]]:
+    by_slice, longest = (part * matrix.factor for part in spectrum or gram_spectrum(matrix.blocks))
     values = np.sort(by_slice, axis=None)
     yield {"eigenvalues": values, **spectrum_metrics(by_slice, matrix.N)}
 
@@ -140,10 +144,10 @@ def _extra(name: str, layer: Fitted) -> dict[str, Any]:
     try:
         return {**EXTRAS[name](layer)._asdict(), f"{name}_cause": None}
     except Exception as error:
-        return {**dict.fromkeys(columns_of(name)), f"{name}_cause": _cause(error)}
+        return {**dict.fromkeys(columns_of(name)), f"{name}_cause": cause_of(error)}
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
     return f"could not be analysed: {type(error).__name__}: {error}"

@@ -3,16 +3,14 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from nnvitals.analysis.layer import Layer
-from nnvitals.analysis.scheduler import cost
-from nnvitals.sources.matrix import Matrix
+from nnvitals.analysis.scheduler import Job, Result, cost
 
 _SECONDS_BETWEEN_LOG_UPDATES = 10
 
 
 def with_progress(
-    results: Iterable[tuple[Matrix, Layer]], matrices: Sequence[Matrix]
-) -> Iterator[tuple[Matrix, Layer]]:
+    results: Iterable[tuple[Job, Result]], matrices: Sequence[Job]
+) -> Iterator[tuple[Job, Result]]:
     """Pass results through. The bar follows the work done, since large layers come first."""
     from tqdm import tqdm
 

@@ -8,11 +8,9 @@ import os
 import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-from nnvitals.analysis.layer import Layer
-from nnvitals.sources.matrix import Matrix
 
 # More workers than this mostly add memory.
 _MAX_DEFAULT_WORKERS = 16
@@ -20,19 +18,34 @@ _MAX_DEFAULT_WORKERS = 16
 _ONE_RUN_AT_A_TIME = threading.Lock()
 
 
+class Sized(Protocol):
+    """A matrix, or any other job on `rf` matrices of N >= M rows and columns."""
+
+    @property
+    def N(self) -> int: ...
+    @property
+    def M(self) -> int: ...
+    @property
+    def rf(self) -> int: ...
+
+
+Job = TypeVar("Job", bound=Sized)
+Result = TypeVar("Result")
+
+
 def default_workers() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MAX_DEFAULT_WORKERS)
 
 
-def cost(matrix: Matrix) -> int:
+def cost(matrix: Sized) -> int:
     """Relative time: the Gram product, plus an eigenvalue step worth about three square ones."""
     return matrix.rf * matrix.M**2 * (matrix.N + 3 * matrix.M)
 
 
 def measure_all(
-    measure: Callable[[Matrix], Layer], matrices: Sequence[Matrix], workers: int
-) -> Generator[tuple[Matrix, Layer], None, None]:
+    measure: Callable[[Job], Result], matrices: Sequence[Job], workers: int
+) -> Generator[tuple[Job, Result], None, None]:
     """Yield each matrix with its result, as they finish. The largest start first."""
     blas = ThreadpoolController().select(user_api="blas")
     with _ONE_RUN_AT_A_TIME, blas.limit(limits=1):

@@ -2,16 +2,23 @@
 
 import re
 import textwrap
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from nnvitals.analysis.layer import Layer
 from nnvitals.analysis.summary import AVERAGED_METRICS, Summary
+from nnvitals.analysis.tables import (
+    NO_VALUE,
+    align,
+    by_reason,
+    counted,
+    first_of,
+    join_sections,
+    number,
+)
 from nnvitals.sources.inventory import Skipped
 from nnvitals.spectra.extras import EXTRAS, columns_of
 from nnvitals.terminal import plain as plain
 
-_NO_VALUE = "-"
 _WIDTH = 80
 _UNPRINTED = re.compile("conclusion|_var_|entropy")
 _LEGENDS = {
@@ -40,11 +47,11 @@ def describe(
         _worth_a_look(layers),
         _layer_table(layers),
         *(_extra_table(layers, extra) for extra in EXTRAS),
-        _by_reason("No alpha", [(layer.cause, layer.name) for layer in layers if layer.cause]),
-        _by_reason("Skipped", [(tensor.reason, tensor.name) for tensor in skipped]),
+        by_reason("No alpha", [(layer.cause, layer.name) for layer in layers if layer.cause]),
+        by_reason("Skipped", [(tensor.reason, tensor.name) for tensor in skipped]),
         _averages(summary),
     ]
-    return "\n\n".join("\n".join(map(plain, lines)) for lines in sections if lines)
+    return join_sections(sections)
 
 
 def _verdict_counts(summary: Summary) -> list[str]:
@@ -60,15 +67,10 @@ def _worth_a_look(layers: Sequence[Layer]) -> list[str]:
         if verdict == "unmeasurable":
             group = [one for one in group if not one.norm]  # zero, non-finite or unreadable
         if group:
-            lines.append(f"  {verdict}: {_first_of([one.name for one in group], shown=2)}")
+            lines.append(f"  {verdict}: {first_of([one.name for one in group], shown=2)}")
             text = textwrap.wrap(plain(group[0].explanation), _WIDTH - 4)
             lines += [f"    {line}" for line in text]
     return ["Worth a look:", *lines] if lines else []
-
-
-def _first_of(names: Sequence[str], shown: int = 1) -> str:
-    more = len(names) - shown
-    return ", ".join(names[:shown]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _layer_table(layers: Sequence[Layer]) -> list[str]:
@@ -78,14 +80,14 @@ def _layer_table(layers: Sequence[Layer]) -> list[str]:
             plain(layer.name),
             layer.role,
             "x".join(map(str, layer.shape)),
-            _number(layer.alpha, ".2f"),
-            f"{layer.alpha_low:.2f} to {layer.alpha_high:.2f}" if layer.alpha else _NO_VALUE,
-            _number(layer.mp_spikes, "d"),
+            number(layer.alpha, ".2f"),
+            f"{layer.alpha_low:.2f} to {layer.alpha_high:.2f}" if layer.alpha else NO_VALUE,
+            number(layer.mp_spikes, "d"),
             layer.verdict,
         ]
         for layer in layers
     ]
-    return _align([header, *rows], text_columns={0, 1, 6}) if rows else []
+    return align([header, *rows], text_columns={0, 1, 6}) if rows else []
 
 
 def _extra_table(layers: Sequence[Layer], extra: str) -> list[str]:
@@ -95,29 +97,21 @@ def _extra_table(layers: Sequence[Layer], extra: str) -> list[str]:
     # The rest is in the result, and would not fit a line.
     columns = [name for name in columns_of(extra) if not _UNPRINTED.search(name)]
     rows = [
-        [plain(layer.name), *(_number(layer.extras.get(name), ".4g") for name in columns)]
+        [plain(layer.name), *(number(layer.extras.get(name), ".4g") for name in columns)]
         for layer in measured
     ]
     causes = [(layer.extras[f"{extra}_cause"], layer.name) for layer in measured]
-    failures = _by_reason("Not measured", [(str(why), name) for why, name in causes if why])
-    table = _align([["layer", *columns], *rows], text_columns={0})
+    failures = by_reason("Not measured", [(str(why), name) for why, name in causes if why])
+    table = align([["layer", *columns], *rows], text_columns={0})
     return [*table, *_LEGENDS.get(extra, []), *failures]
-
-
-def _by_reason(title: str, entries: list[tuple[str, str]]) -> list[str]:
-    groups = defaultdict(list)
-    for reason, name in entries:
-        groups[reason].append(name)
-    lines = [f"  {reason} ({_first_of(names)})" for reason, names in groups.items()]
-    return [f"{title}:", *lines] if lines else []
 
 
 def _headline(source: str, summary: Summary) -> str:
     # Rounding down keeps "100%" for models that are covered in full.
     share = summary.parameters_covered * 1000 // max(summary.parameters, 1) / 10
     return (
-        f"{source}: {_count(summary.layers, 'layer')}, {summary.layers_fitted} with an alpha; "
-        f"{share:g}% of {_count(summary.parameters, 'parameter')} covered"
+        f"{source}: {counted(summary.layers, 'layer')}, {summary.layers_fitted} with an alpha; "
+        f"{share:g}% of {counted(summary.parameters, 'parameter')} covered"
     )
 
 
@@ -126,27 +120,8 @@ def _averages(summary: Summary) -> list[str]:
         return []
     kinds = ("mean", "median")
     rows = [
-        [metric, *(_number(getattr(summary, f"{metric}_{kind}"), ".2f") for kind in kinds)]
+        [metric, *(number(getattr(summary, f"{metric}_{kind}"), ".2f") for kind in kinds)]
         for metric in AVERAGED_METRICS
     ]
-    header = [f"over {_count(summary.layers_averaged, 'hidden layer')}", *kinds]
-    return _align([header, *rows], text_columns={0})
-
-
-def _align(rows: list[list[str]], text_columns: set[int]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [str.ljust if i in text_columns else str.rjust for i in range(len(widths))]
-    return [
-        "  ".join(
-            pad(cell, width) for pad, cell, width in zip(sides, row, widths, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
-
-
-def _number(value: float | str | None, style: str) -> str:
-    return _NO_VALUE if value is None else format(value, style)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    header = [f"over {counted(summary.layers_averaged, 'hidden layer')}", *kinds]
+    return align([header, *rows], text_columns={0})

@@ -88,7 +88,8 @@ def _sort_out(entries: list[_Entry]) -> tuple[list[Matrix], list[Skipped]]:
         owner = owners.setdefault((tensor.storage, entry.part), name) if shared else name
         if owner == name and not entry.reason:
             read = tensor.reader, tensor.stored_name, tensor.scheme, tensor.scattered, tensor.rank
-            matrices.append(Matrix(name, entry.role, tensor.shape, tensor.dtype, *read))
+            axes = str(tensor.axes)
+            matrices.append(Matrix(name, entry.role, tensor.shape, tensor.dtype, *read, axes))
             continue
         skipped.append(
             Skipped(

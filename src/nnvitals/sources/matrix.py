@@ -32,6 +32,7 @@ class Matrix:
     scheme: str | None = None  # how that was decoded
     scattered: bool = False  # a few rows cost as much to read as all of them
     rank: int | None = None  # of a product, read as this many rows with the same singular values
+    axes: str = ""  # of the tensor that it comes from: see layout/axes.py
     position: int | None = None  # this kernel position alone
     flat: bool = False  # the kernel as one matrix, with a row for each output channel
 

@@ -23,27 +23,40 @@ class Spectrum(NamedTuple):
     longest: Floats  # each slice's greatest squared length of a row or a column
 
 
-def gram_spectrum(blocks: Blocks) -> Spectrum:
-    """`blocks` may be called twice."""
-    gram, longest = gram_matrices(blocks())
-    if np.isfinite(gram).all():
-        values = np.asarray(np.linalg.eigvalsh(gram), dtype=np.float64)
+class GramSum:
+    """W^T W for each slice, over the blocks of rows that have been added."""
+
+    def __init__(self, blocks: Iterable[Floats] = ()) -> None:
+        self.gram: Floats = np.empty(0)
+        self._longest_row = np.zeros(1)
+        for block in blocks:
+            self.add(block)
+
+    def add(self, block: Floats) -> None:
+        with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
+            product = block.swapaxes(1, 2) @ block
+            self.gram = np.add(self.gram, product, out=self.gram) if self.gram.size else product
+            lengths = np.einsum("sij,sij->si", block, block)
+            self._longest_row = np.maximum(self._longest_row, lengths.max(axis=1))
+
+    @property
+    def longest(self) -> Floats:
+        """The greatest squared length of each slice's rows and columns."""
+        columns: Floats = self.gram.diagonal(axis1=1, axis2=2).max(axis=1)
+        return np.maximum(self._longest_row, columns)
+
+
+def gram_spectrum(blocks: Blocks, summed: GramSum | None = None) -> Spectrum:
+    """`blocks` may be called twice. `summed` is their sum, if the caller has it already."""
+    summed = summed or GramSum(blocks())
+    longest = summed.longest
+    if np.isfinite(summed.gram).all():
+        values = np.asarray(np.linalg.eigvalsh(summed.gram), dtype=np.float64)
         low, high = values[:, 0], values[:, -1]
         if ((low > _GRAM_RESOLUTION * high) & (high > _SMALLEST**2) & (high < _LARGEST**2)).all():
             return Spectrum(values, longest)
-    del gram
+    del summed
     return Spectrum(_squared_singular_values(blocks()), longest)
-
-
-def gram_matrices(blocks: Iterable[Floats]) -> tuple[Floats, Floats]:
-    """Return W^T W for each slice, and the greatest squared length of its rows and columns."""
-    gram, longest = np.empty(0), np.zeros(1)
-    for block in blocks:
-        with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
-            product = block.swapaxes(1, 2) @ block
-            gram = np.add(gram, product, out=gram) if gram.size else product
-            longest = np.maximum(longest, np.einsum("sij,sij->si", block, block).max(axis=1))
-    return gram, np.maximum(longest, gram.diagonal(axis1=1, axis2=2).max(axis=1))
 
 
 def _squared_singular_values(blocks: Iterable[Floats]) -> Floats:

@@ -6,7 +6,13 @@ The sentences claim no more than the study in docs/alpha.md found.
 from typing import Literal, get_args
 
 Verdict = Literal[
-    "well-trained", "uncertain", "over-trained", "under-trained", "random-like", "unmeasurable"
+    "well-trained",
+    "uncertain",
+    "over-trained",
+    "under-trained",
+    "random-like",
+    "unmeasurable",
+    "unchanged",  # from the base that it is measured against
 ]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 

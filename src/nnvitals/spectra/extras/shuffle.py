@@ -8,7 +8,7 @@ import numpy as np
 from nnvitals.numeric import Floats
 from nnvitals.spectra.bulk import fit_bulk
 from nnvitals.spectra.fitted import Fitted
-from nnvitals.spectra.gram import gram_matrices
+from nnvitals.spectra.gram import GramSum
 
 _BLOCK_ELEMENTS = 1 << 21
 
@@ -51,7 +51,7 @@ def _shuffled_spectrum(layer: Fitted) -> Floats:
 
     matrices = entries.reshape(slices, rows, columns)
     step = max(columns, _BLOCK_ELEMENTS // (slices * columns))
-    gram, _ = gram_matrices(matrices[:, i : i + step].astype(float) for i in range(0, rows, step))
+    gram = GramSum(matrices[:, i : i + step].astype(float) for i in range(0, rows, step)).gram
     return np.sort(np.abs(np.linalg.eigvalsh(gram)), axis=None).astype(float)
 
 

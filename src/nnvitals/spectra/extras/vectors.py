@@ -6,7 +6,7 @@ import numpy as np
 
 from nnvitals.numeric import Floats
 from nnvitals.spectra.fitted import Fitted
-from nnvitals.spectra.gram import gram_matrices
+from nnvitals.spectra.gram import GramSum
 
 _BINS = 100
 
@@ -30,7 +30,7 @@ def localisation(layer: Fitted) -> Localisation:
     side = layer.by_slice.shape[1]
     # A square matrix has two shorter sides, and WeightWatcher takes the vectors of the left one.
     square = layer.longer_side == side
-    gram, _ = gram_matrices(b.swapaxes(1, 2) if square else b for b in layer.blocks())
+    gram = GramSum(b.swapaxes(1, 2) if square else b for b in layer.blocks()).gram
     metrics = np.hstack([_metrics(np.abs(np.linalg.eigh(one)[1].T)) for one in gram])
     in_tail = layer.by_slice.ravel() >= layer.fit.xmin
     parts = [part for part in (metrics[:, in_tail], metrics[:, ~in_tail]) if part.size]
