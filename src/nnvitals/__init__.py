@@ -9,6 +9,7 @@ from nnvitals.errors import (
     Error,
     InputError,
     InputTypeError,
+    MissingExtraError,
     NotFoundError,
     StorageError,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "InputTypeError",
     "Layer",
     "Mismatch",
+    "MissingExtraError",
     "NotFoundError",
     "PowerLawFit",
     "Skipped",

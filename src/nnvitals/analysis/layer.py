@@ -19,6 +19,8 @@ from nnvitals.spectra.noise import compare_with_noise
 from nnvitals.spectra.tail import fit_tail, orthogonal_rows
 from nnvitals.spectra.verdict import judge, unmeasurable
 
+_LEAST_FITTED_RANK = 100  # of an adapter's update
+
 
 @dataclass(frozen=True, kw_only=True)
 class Layer:
@@ -31,6 +33,8 @@ class Layer:
     role: str
     shape: tuple[int, ...]
     dtype: str
+    tensor: str = field(default="", compare=False)
+    scheme: str | None = None
     N: int
     M: int
     rf: int
@@ -62,6 +66,7 @@ class Layer:
     spectral_norm: float | None = None
     log_spectral_norm: float | None = None
     stable_rank: float | None = None
+    effective_rank: float | None = None
     entropy: float | None = None
     sv_max: float | None = None
     sv_min: float | None = None
@@ -92,11 +97,13 @@ def measure_layer(
         role=matrix.role,
         shape=matrix.shape,
         dtype=matrix.dtype,
+        tensor=matrix.tensor,
+        scheme=matrix.scheme,
         N=matrix.N,
         M=matrix.M,
         rf=matrix.rf,
         Q=matrix.N / matrix.M,
-        num_evals=matrix.M * matrix.rf,
+        num_evals=min(matrix.M, matrix.rank or matrix.M) * matrix.rf,
         status="failed" if "cause" in measured else "success",
         **measured,
     )
@@ -111,6 +118,9 @@ def _measurements(
 
     if matrix.role == "conv" and matrix.M == 1:
         raise InputError("no channel mixing: a depthwise or single-channel convolution")
+    if matrix.rank and matrix.rank < _LEAST_FITTED_RANK:
+        raise InputError(f"low rank by design: an update of rank {matrix.rank} has no tail to fit")
+    long = max(matrix.rank, matrix.shape[1]) if matrix.rank else matrix.N  # of what `blocks` gives
     signal, fit = fit_tail(values, matrix.rf)
     sample = matrix.leading_rows()
     if matrix.positions > 1 and orthogonal_rows(sample):
@@ -118,7 +128,7 @@ def _measurements(
     layer = Fitted(
         blocks=matrix.blocks,
         factor=matrix.factor,
-        longer_side=matrix.N,
+        longer_side=long,
         by_slice=by_slice,
         longest=longest,
         values=values,
@@ -126,12 +136,12 @@ def _measurements(
         fit=fit,
     )
     low, high = alpha_interval(layer)
-    noise = compare_with_noise(by_slice, matrix.N, sample)
+    noise = compare_with_noise(by_slice, long, sample)
     verdict, explanation = judge(fit.alpha, low, high, noise.noise_p)
     yield {
         **fit_metrics(values, fit),
         **noise._asdict(),
-        **fit_bulk(signal, matrix.N, matrix.rf)._asdict(),
+        **fit_bulk(signal, long, matrix.rf)._asdict(),
         "alpha_low": low,
         "alpha_high": high,
         "verdict": verdict,

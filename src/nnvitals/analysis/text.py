@@ -47,6 +47,8 @@ def describe(
         _worth_a_look(layers),
         _layer_table(layers),
         *(_extra_table(layers, extra) for extra in EXTRAS),
+        by_reason("Decoded", [(layer.scheme, layer.name) for layer in layers if layer.scheme]),
+        _update_table(layers),
         by_reason("No alpha", [(layer.cause, layer.name) for layer in layers if layer.cause]),
         by_reason("Skipped", [(tensor.reason, tensor.name) for tensor in skipped]),
         _averages(summary),
@@ -88,6 +90,17 @@ def _layer_table(layers: Sequence[Layer]) -> list[str]:
         for layer in layers
     ]
     return align([header, *rows], text_columns={0, 1, 6}) if rows else []
+
+
+def _update_table(layers: Sequence[Layer]) -> list[str]:
+    """An adapter's updates have too few eigenvalues for an alpha, so show what they do have."""
+    columns = ["num_evals", "norm", "spectral_norm", "stable_rank", "effective_rank"]
+    rows = [
+        [plain(layer.name), *(number(getattr(layer, column), ".4g") for column in columns)]
+        for layer in layers
+        if layer.num_evals < layer.M * layer.rf
+    ]
+    return align([["update", *columns], *rows], text_columns={0}) if rows else []
 
 
 def _extra_table(layers: Sequence[Layer], extra: str) -> list[str]:

@@ -32,10 +32,18 @@ def spectrum_metrics(by_slice: Floats, longer_side: int) -> dict[str, Any]:
         metrics["log_norm"] = math.log10(total)
         metrics["log_spectral_norm"] = math.log10(largest)
         metrics["stable_rank"] = total / largest
+        metrics["effective_rank"] = effective_rank(by_slice)
     if rank > 1:
         shares = by_slice / total + _ENTROPY_GUARD
         metrics["entropy"] = -float((shares * np.log(shares)).sum()) / math.log(rank)
     return metrics
+
+
+def effective_rank(eigenvalues: Floats) -> float:
+    """The exponential of the entropy of the singular values, as shares of their sum."""
+    singular = np.sqrt(eigenvalues[eigenvalues > 0])
+    shares = singular / singular.sum()
+    return math.exp(-float(shares @ np.log(shares)))
 
 
 def fit_metrics(values: Floats, fit: PowerLawFit) -> dict[str, Any]:
