@@ -1,5 +1,7 @@
 """The claimed gradient, and the rounding error that each of its entries is allowed."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from nnvitals.gradients.engine.precision import norm, precision_shown_by, rms
@@ -42,21 +44,31 @@ class Claim:
         own = max(abs(claimed), norm(self.values[where] * weights))
         return self.precision.own * own + norm(self.floor[where] * weights)
 
+    def bend(self, where: Indices, weights: Floats, step: float) -> float:
+        """How far the claimed slope, averaged over both ends of a step, is from that at x."""
+        f, shift, bend = self._f, np.zeros_like(self.values), 0.0
+        shift[where] = step * weights
+        for t in (0.4, 0.7, 1) if f.problem.gradient else ():  # one length may span whole periods
+            ends = [self._at(f.x + side * shift)[where] for side in (t, -t)]
+            moves = np.array([(end - self.values[where]) @ weights for end in ends])
+            moves = moves[np.isfinite(moves)]
+            bend = max(bend, abs(moves.mean()) if moves.size else np.inf)
+        return bend
+
+    def _at(self, x: Floats) -> Floats:
+        """The claim at another point; NaN where there is none."""
+        if gradient := self._f.problem.gradient:
+            with suppress(Exception):  # outside the domain
+                return flatten(gradient(self._f.split(x)))
+        return np.full_like(self.values, np.nan)
+
     def _wobble(self) -> Floats:
         """How far each entry moves when x moves by a rounding error.
 
         Near a minimum that is all there is to the gradient. Scaling x keeps its ties and zeros,
         and taking the lesser of two sides ignores a kink on one of them.
         """
-        f, gradient = self._f, self._f.problem.gradient
-        if gradient is None:
-            return np.zeros_like(self.values)
-        moves = []
-        for side in (-1, 1):
-            try:
-                nearby = flatten(gradient(f.split(f.x * (1 + side * self.precision.eps))))
-                moves.append(np.abs(nearby - self.values))
-            except Exception:  # outside the domain
-                moves.append(np.full_like(self.values, np.nan))
+        nearby = (self._at(self._f.x * (1 + side * self.precision.eps)) for side in (-1, 1))
+        moves = [np.abs(values - self.values) for values in nearby]
         wobble: Floats = np.nan_to_num(np.fmin(*moves), nan=0, posinf=0)
         return wobble

@@ -1,7 +1,7 @@
 """Comparing the claim with f along any direction."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Gauge:
         own_size = np.where(self.f.size > 0, self.f.size, self.f.usual)
         self.predicted = norm(self.claim.values * own_size)
         self.noise = measure_noise(self.f, self.predicted, rng)
+        self.ordinary = round(math.log2(self.f.eps) / 4)  # the level of a usual step
         # Short weights keep x + step exact; varied ones keep two errors from cancelling.
         self._bits = 5 if self.f.eps <= SINGLE.eps else 1
 
@@ -66,14 +67,20 @@ class Gauge:
         claimed = self.claim.along(where, weights)
         tolerance = self.claim.tolerance(where, weights, claimed)
         slope = self.ladder(where, weights, claimed, tolerance).measure(**search)
-        return Reading(where, weights, claimed, tolerance, slope)
+        reading = Reading(where, weights, claimed, tolerance, slope)
+        if reading.disagrees and slope.level > self.ordinary:
+            # A step long enough to beat the noise may pass over turns that the noise hides.
+            bend = self.claim.bend(where, weights, 2.0**slope.level)
+            if bend > abs(reading.error) / 3:
+                return replace(reading, slope=replace(slope, bar=2 * abs(reading.error)))
+        return reading
 
     def ladder(self, where: Indices, weights: Floats, claimed: float, tolerance: float) -> Ladder:
         f, unit = self.f, self.f.unit[where]
         ulp = max(float((f.ulp[where] / unit).max()), _BELOW_ZERO)
         sizes = f.size[where] / unit
         own = float(sizes[0] if where.size == 1 else np.median(sizes))
-        ordinary = round(math.log2(f.eps) / 4)
+        ordinary = self.ordinary
         line = Line(
             change=lambda step: f.change(where, step * weights),
             sigma=self.noise.sigma,

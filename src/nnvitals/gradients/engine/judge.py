@@ -26,8 +26,13 @@ _RANDOM = (
     "Is dropout left on? Switch it off, or fix the seed inside f"
 )
 _UNSTEADY = (
-    "the gradient changes wholly between calls at almost the same point. "
-    "See whether it is random, or adds to a buffer that is never cleared"
+    "the gradient changes wholly between calls at almost the same point. Either f is constant, "
+    "as the sum of a softmax or a layer norm is: weight its terms. Or the gradient is random, "
+    "or adds to a buffer that is never cleared"
+)
+_TIED = (
+    "x has so many ties or kinks that probes cannot see through them. "
+    "Add a little noise to x, or use exhaustive=True"
 )
 _STEPPED = (
     "f is flat near x and then changes in jumps, so it is quantised or coarsely rounded. "
@@ -91,7 +96,8 @@ class _Judge:
         rounding = 100 * self._f.eps * self._f.problem.magnitude
         if noise.random and noise.sigma > max(_MAX_RANDOMNESS * gauge.predicted, rounding):
             return check(verdict="inconclusive", finding=_RANDOM)
-        return check(verdict="inconclusive", finding=_STEPPED) if noise.stepped else None
+        finding = _UNSTEADY if gauge.claim.is_rounding[position] else _STEPPED
+        return check(verdict="inconclusive", finding=finding) if noise.stepped else None
 
     def _non_finite(self, position: int, bad: Indices) -> ArgumentCheck:
         given = self._gauge.claim.given
@@ -121,7 +127,11 @@ class _Judge:
                 return None
             return self._fail(position, Evidence(pooled, position, cover))
         limits = find_limits(self._gauge, span, cover, [])
-        return self._pass(position, limits, False) if limits.blur <= _SHARP else None
+        return (
+            self._pass(position, limits, False)
+            if limits.blur <= _SHARP and limits.factor < 1
+            else None
+        )
 
     def _alone(self, position: int) -> ArgumentCheck:
         gauge, span, entries = self._gauge, self._f.spans[position], self._entries(position)
@@ -141,7 +151,7 @@ class _Judge:
             zero = zero_limits(gauge, position, survey.cover)
             if zero and zero.blur <= _SHARP:
                 return self._pass_zero(position, zero)
-        if limits.blur <= _PASSABLE:
+        if limits.blur <= _PASSABLE and limits.factor < 1:
             return self._pass(position, limits, one_by_one)
         finding = self._obstacle(position, limits, survey)
         return ArgumentCheck(name=self._name(position), verdict="inconclusive", finding=finding)
@@ -185,8 +195,10 @@ class _Judge:
         if self._gauge.claim.is_rounding[position] and self._gauge.claim.values.any():
             return _UNSTEADY
         worst = next(r for r in survey.cover if limits.worst in r.where)
+        if worst.slope.kink > worst.slope.bar:
+            return _TIED
         noise = 6 * self._gauge.noise.sigma / 2.0**worst.slope.level
-        if worst.slope.bar > 100 * noise:
+        if worst.slope.bar > 100 * noise and worst.slope.level <= self._gauge.ordinary:
             return f"f jumps or turns too fast at {place} for a slope to be read. Try another point"
         remedy = "Use float64, remove any large constant from f, or try a point with more slope"
         if self._gauge.claim.precision > SINGLE >= self._f.problem.value_precision:
@@ -201,6 +213,8 @@ class _Judge:
         wrong = [r for r in evidence.readings if r.disagrees and r.is_entry]
         wrong.sort(key=lambda reading: reading.allowed / abs(reading.error))
         note = "" if wrong else "; no single entry is wrong by more than its own error bar"
+        if len(wrong) > 2 and not diagnosis.cause and all(r.slope.kink for r in wrong):
+            note = "; all are at ties, where a sort may be right even so: add a little noise to x"
         return ArgumentCheck(
             name=self._name(position),
             verdict="fail",

@@ -92,7 +92,8 @@ class Ladder:
 
     def _level_for(self, bar: float) -> int:
         """The level at which noise alone would leave this bar."""
-        ratio = _SIGMAS * self._line.sigma / bar if bar else math.inf
+        noise = _SIGMAS * self._line.sigma + self._line.ulp * abs(self._claimed)
+        ratio = noise / bar if bar else math.inf
         return math.ceil(math.log2(min(max(ratio, 2.0**-900), 2.0**_MAX_LEVEL)))
 
     def _noise(self, level: int, slope: float) -> float:

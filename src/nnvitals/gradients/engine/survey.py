@@ -118,6 +118,8 @@ class Survey:
         entries = np.concatenate([reading.where for reading in self.cover])
         changes = gauge.claim.values[entries] * gauge.f.unit[entries]
         strong = np.abs(changes) > rms(changes) / 2
+        if self.one_by_one:
+            strong &= [not reading.slope.kink for reading in self.cover]
         if strong.sum() < 2 or gauge.f.problem.along:
             return None
         where = entries[strong]
