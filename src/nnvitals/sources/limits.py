@@ -16,6 +16,7 @@ NESTING = 100
 AXES = 32
 NAME_LENGTH = 1000
 ELEMENTS = 2**36  # in one tensor
+TEXT_BYTES = 500_000_000  # of one matrix written as text
 EXPANSION = 100  # of compressed data, beyond the first HEADER_BYTES
 
 
