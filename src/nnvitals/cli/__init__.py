@@ -9,6 +9,7 @@ import click
 from nnvitals.cli.analyze import analyze_command
 from nnvitals.cli.demo import demo_command
 from nnvitals.cli.gradcheck import gradcheck_command
+from nnvitals.cli.matrix import matrix_command
 from nnvitals.errors import Error
 from nnvitals.terminal import plain
 
@@ -36,3 +37,4 @@ def main() -> None:
 main.add_command(analyze_command)
 main.add_command(demo_command)
 main.add_command(gradcheck_command)
+main.add_command(matrix_command)
