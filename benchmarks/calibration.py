@@ -2,7 +2,7 @@
 
     python benchmarks/calibration.py [--seed N] [untrained] [trained] [interval] [goodness]
 
-Prints the tables of docs/verdicts.md and docs/optional-metrics.md, in about ten minutes.
+Prints the tables of docs/verdicts.md and docs/optional-metrics.md, in about five minutes.
 """
 
 import argparse
@@ -16,7 +16,6 @@ import pandas as pd
 from markdown_table import print_table
 
 import nnvitals as nv
-from nnvitals.spectra.verdict import VERDICTS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import ensembles as e
@@ -54,11 +53,15 @@ POWER_LAWS = {
     "independent Pareto eigenvalues, alpha 3, 256x256": lambda: e.pareto_eigenvalues(3, 256, 256),
     "Student entries, 2.5 degrees, 512x256": lambda: e.student_entries(2.5, 512, 256),
     "Pareto entries, index 1.5, 256x256": lambda: e.pareto_entries(1.5, 256, 256),
-    "inverse of noise, 260x256": lambda: e.inverse(260, 256),
 }
 OTHERS = {
+    "random Pareto covariance, drawn once, 400x200": lambda: e.rough(3, 400, 200, redrawn=False),
+    "random Pareto covariance, redrawn, 400x200": lambda: e.rough(3, 400, 200, redrawn=True),
+    "inverse of noise, 260x256": lambda: e.inverse(260, 256),
     "Student entries, 3.5 degrees, 256x256": lambda: e.student_entries(3.5, 256, 256),
     "Student rows, 4 degrees, 512x256": lambda: e.student_rows(4, 512, 256),
+}
+NO_POWER_LAW = {
     "rank 64 plus noise, 512x256": lambda: e.signal_and_noise(2.5, 64, 512, 256),
     "product of three noise matrices, 256x256": lambda: e.product(3, 256),
     "noise, 512x256": lambda: lambda rng: rng.standard_normal((512, 256)),
@@ -85,12 +88,12 @@ def untrained(seed: int) -> None:
 
 def trained(seed: int) -> None:
     counts = {model.partition("/")[2]: nv.analyze(model).summary.verdicts for model in MODELS}
-    print_table("Model", pd.DataFrame(counts).T[list(VERDICTS)])
+    print_table("Model", pd.DataFrame(counts).T.drop(columns="unchanged"))
 
 
 def interval(seed: int) -> None:
     rows = {}
-    for name, ensemble in (POWER_LAWS | OTHERS).items():
+    for name, ensemble in (POWER_LAWS | OTHERS | NO_POWER_LAW).items():
         layers = e.draw_layers(ensemble(), DRAWS, np.random.default_rng(seed))
         median = np.median([layer.alpha for layer in layers])
         by_sigma = np.mean([abs(one.alpha - median) <= 1.645 * one.sigma for one in layers])
@@ -101,9 +104,12 @@ def interval(seed: int) -> None:
 
 def goodness(seed: int) -> None:
     rows = {}
-    for name, ensemble in (POWER_LAWS | OTHERS).items():
+    for name, ensemble in (POWER_LAWS | NO_POWER_LAW).items():
         layers = e.draw_layers(ensemble(), 100, np.random.default_rng(seed), extras="goodness")
         rows[name] = [np.mean([layer.extras["power_law_p"] <= 0.1 for layer in layers])]
+    for model in MODELS:
+        table = nv.analyze(model, extras="goodness").to_pandas()
+        rows[model.partition("/")[2]] = [(table.power_law_p.dropna() <= 0.1).mean()]
     print_table("Ensemble", pd.DataFrame(rows, index=["share with p <= 0.1"]).T)
 
 

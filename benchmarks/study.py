@@ -109,9 +109,10 @@ def report(every_layer: pd.DataFrame) -> None:
     means = regimes[["train", "test", *METRICS[:3]]].mean()
     print_table("Means", means.assign(networks=regimes.size()))
     verdicts = pd.crosstab(layers.regime, layers.verdict)
-    print_table("Layers", verdicts.reindex(index=list(REGIMES), columns=VERDICTS, fill_value=0))
+    verdicts = verdicts.reindex(index=list(REGIMES), columns=VERDICTS, fill_value=0)
+    print_table("Layers", verdicts.drop(columns="unchanged"))
     print_table("Kendall's tau", correlations(networks))
-    print_table("Area under the ROC curve", separation(networks))
+    print_table("Above a regularised network", separation(networks))
     sweep = networks[networks.regime == "sweep"].groupby(["rate", "decay"])
     print_table("Sweep", sweep[["test", "alpha", "well-trained share"]].mean(), digits=3)
     moved = every_layer[every_layer.regime != "untrained"].groupby(["role", "verdict"]).moved

@@ -63,6 +63,18 @@ def random_columns(alpha, *shape):
     return lambda rng: rng.standard_normal(shape) * (1 + rng.pareto(alpha - 1, shape[1])) ** 0.5
 
 
+def rough(alpha, rows, columns, redrawn):
+    """Normal entries whose covariance has independent Pareto eigenvalues, in a fixed basis."""
+    basis = scipy.stats.ortho_group.rvs(columns, 1, 0)
+
+    def draw(rng):
+        source = rng if redrawn else np.random.default_rng(0)
+        scales = (1 + source.pareto(alpha - 1, columns)) ** 0.5
+        return (rng.standard_normal((rows, columns)) * scales) @ basis
+
+    return draw
+
+
 def student_entries(freedom, *shape):
     return lambda rng: rng.standard_t(freedom, shape)
 

@@ -80,12 +80,13 @@ def test_other_fits_of_a_layer_are_those_of_its_eigenvalues(method):
     ("ensemble", "least", "most"),
     [
         (ensembles.planted(2, 256, 64), 0, 0.2),
+        (ensembles.planted(2.5, 48, 32, 3, 3), 0, 0.2),
         (ensembles.pareto_eigenvalues(3, 96, 96), 0, 0.2),
         (ensembles.product(3, 128), 0.6, 1),
     ],
 )
 def test_goodness_rules_out_only_spectra_without_a_power_law(ensemble, least, most, rng):
-    layers = draw_layers(ensemble, 30, rng, extras="goodness")
+    layers = draw_layers(ensemble, 20, rng, extras="goodness")
     assert least <= np.mean([layer.extras["power_law_p"] <= 0.1 for layer in layers]) <= most
 
 

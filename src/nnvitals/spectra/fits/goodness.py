@@ -15,6 +15,9 @@ from nnvitals.spectra.fits.result import Goodness, PowerLawFit
 _SIMULATIONS = 199
 _SIDE = 128
 _LEVEL = 0.1
+# A kernel's positions see the same inputs, so their eigenvalues bunch. This much of a position's
+# scatter is its own; benchmarks/calibration.py checks it.
+_OWN_SHARE = 0.4
 
 
 def independent_ranks(size: int) -> Iterator[Floats]:
@@ -31,6 +34,7 @@ def eigenvalue_ranks(size: int, slices: int, independence: float) -> Iterator[Fl
     pieces = -(-size // (slices * _SIDE))
     for independent in independent_ranks(size):
         picked = bank[rng.integers(len(bank), size=(slices, pieces))]
+        picked = picked[0] + _OWN_SHARE * (picked - picked[0])
         pooled = np.sort(picked + _SIDE * np.arange(pieces)[:, None], axis=None)[:size] * slices
         yield pooled + independence * (independent - pooled)
 
