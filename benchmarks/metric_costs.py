@@ -120,13 +120,16 @@ def optional() -> None:
         wrappers = {name: wraps(f)(timed(f, spent, name)) for name, f in EXTRAS.items()}
         with patch.dict(EXTRAS, wrappers):
             nv.analyze(weights, extras="all", workers=1)
+        # The vectors come with the eigenvalues, so only whole analyses show what they cost.
+        analyse = partial(nv.analyze, weights, workers=1)
+        spent["vectors"] = seconds(partial(analyse, extras="vectors")) - seconds(analyse)
         return spent
 
     columns = {}
     for title, (model, pattern) in SAMPLES.items():
         tensors = load_file(folder_of(model) / "model.safetensors")
         weights = {k: v for k, v in tensors.items() if fnmatch(k, pattern) and v.ndim > 1}
-        runs = pd.DataFrame([ours(weights) for _ in range(3)]).median()
+        runs = pd.DataFrame([ours(weights) for _ in range(5)]).median()
         columns[title] = {name: f"{1000 * spent:.3g} ms" for name, spent in runs.items()}
         for name, (options, methods) in COUNTERPARTS.items():
             # Clipping happens inside the default fit, which is not its cost.

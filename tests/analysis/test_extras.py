@@ -2,6 +2,7 @@ import csv
 
 import ensembles
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.linalg
 import torch
@@ -113,8 +114,15 @@ def test_every_extra_is_finite_or_has_a_cause_at_any_scale(channels, kernel, zer
             assert value == pytest.approx(plain[column], rel=1e-5), column
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_extras_leave_the_default_columns_alone(shape):
+    weight = heavy_tailed(*shape)
+    plain, full = (nv.analyze(weight, extras=extras).to_pandas() for extras in (None, "all"))
+    pd.testing.assert_frame_equal(full[plain.columns], plain, rtol=1e-6)
+
+
 def test_a_failing_extra_costs_only_its_own_columns(monkeypatch):
-    monkeypatch.setattr(np.linalg, "eigh", lambda _: 1 / 0)
+    monkeypatch.setattr(np, "bincount", lambda *_, **__: 1 / 0)
     result = nv.analyze(heavy_tailed(40, 30), extras=["vectors", "hill"])
     extras = result.layers[0].extras
     assert (extras["tail_mean_loc_ratio"], extras["hill_cause"]) == (None, None)
@@ -133,3 +141,9 @@ def test_extras_reach_every_output(tmp_path):
     assert result.to_pandas().alpha_farms.isna().tolist() == [False, True]
     assert "alpha_farms" in str(result)
     assert "rules out a power law" in str(result)
+
+
+def test_an_adapters_factors_give_no_metric_of_its_entries():
+    factors = {"x.lora_A.weight": heavy_tailed(100, 120), "x.lora_B.weight": heavy_tailed(130, 100)}
+    extras = nv.analyze(factors | {"x.alpha": np.array(16.0)}, extras="all").layers[0].extras
+    assert {name for name in EXTRAS if extras[f"{name}_cause"]} == {"farms", "shuffle", "vectors"}

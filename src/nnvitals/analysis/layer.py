@@ -10,7 +10,8 @@ from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra.bulk import fit_bulk
-from nnvitals.spectra.extras import EXTRAS, columns_of
+from nnvitals.spectra.extras import EXTRAS, NEED_ENTRIES, columns_of
+from nnvitals.spectra.extras.vectors import spectrum_with_vectors
 from nnvitals.spectra.fitted import Fitted
 from nnvitals.spectra.gram import Spectrum, gram_spectrum
 from nnvitals.spectra.interval import alpha_interval
@@ -112,7 +113,10 @@ def measure_layer(
 def _measurements(
     matrix: Matrix, extras: Sequence[str], spectrum: Spectrum | None
 ) -> Iterator[dict[str, Any]]:
-    by_slice, longest = (part * matrix.factor for part in spectrum or gram_spectrum(matrix.blocks))
+    if "vectors" in extras and not matrix.rank:
+        spectrum = spectrum_with_vectors(matrix.blocks, square=matrix.N == matrix.M)
+    spectrum = spectrum or gram_spectrum(matrix.blocks)
+    by_slice, longest = spectrum.by_slice * matrix.factor, spectrum.longest * matrix.factor
     values = np.sort(by_slice, axis=None)
     yield {"eigenvalues": values, **spectrum_metrics(by_slice, matrix.N)}
 
@@ -134,6 +138,7 @@ def _measurements(
         values=values,
         signal=signal,
         fit=fit,
+        vectors=spectrum.vectors,
     )
     low, high = alpha_interval(layer)
     noise = compare_with_noise(by_slice, long, sample)
@@ -146,12 +151,14 @@ def _measurements(
         "alpha_high": high,
         "verdict": verdict,
         "explanation": explanation,
-        "extras": {key: value for extra in extras for key, value in _extra(extra, layer).items()},
+        "extras": {k: v for extra in extras for k, v in _extra(extra, layer, matrix).items()},
     }
 
 
-def _extra(name: str, layer: Fitted) -> dict[str, Any]:
+def _extra(name: str, layer: Fitted, matrix: Matrix) -> dict[str, Any]:
     try:
+        if matrix.rank and name in NEED_ENTRIES:
+            raise InputError("it needs the update's entries, and only its factors are read")
         return {**EXTRAS[name](layer)._asdict(), f"{name}_cause": None}
     except Exception as error:
         return {**dict.fromkeys(columns_of(name)), f"{name}_cause": cause_of(error)}

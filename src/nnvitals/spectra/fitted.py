@@ -17,3 +17,4 @@ class Fitted:
     values: Floats  # all of them, ascending
     signal: Floats  # those above rounding error, which are the ones fitted
     fit: PowerLawFit
+    vectors: Floats | None  # those of `spectrum_with_vectors`, if it gave the eigenvalues

@@ -21,6 +21,7 @@ _SMALLEST, _LARGEST = 1e-125, 1e150
 class Spectrum(NamedTuple):
     by_slice: Floats  # ascending eigenvalues, one row for each slice
     longest: Floats  # each slice's greatest squared length of a row or a column
+    vectors: Floats | None = None  # on request: the eigenvectors, as the columns of each slice
 
 
 class GramSum:
@@ -46,17 +47,22 @@ class GramSum:
         return np.maximum(self._longest_row, columns)
 
 
-def gram_spectrum(blocks: Blocks, summed: GramSum | None = None) -> Spectrum:
+def gram_spectrum(
+    blocks: Blocks, summed: GramSum | None = None, with_vectors: bool = False
+) -> Spectrum:
     """`blocks` may be called twice. `summed` is their sum, if the caller has it already."""
     summed = summed or GramSum(blocks())
-    longest = summed.longest
+    longest, vectors = summed.longest, None
     if np.isfinite(summed.gram).all():
-        values = np.asarray(np.linalg.eigvalsh(summed.gram), dtype=np.float64)
+        if with_vectors:
+            values, vectors = np.linalg.eigh(summed.gram)
+        else:
+            values = np.linalg.eigvalsh(summed.gram)
         low, high = values[:, 0], values[:, -1]
         if ((low > _GRAM_RESOLUTION * high) & (high > _SMALLEST**2) & (high < _LARGEST**2)).all():
-            return Spectrum(values, longest)
+            return Spectrum(values, longest, vectors)
     del summed
-    return Spectrum(_squared_singular_values(blocks()), longest)
+    return Spectrum(_squared_singular_values(blocks()), longest, vectors)
 
 
 def _squared_singular_values(blocks: Iterable[Floats]) -> Floats:

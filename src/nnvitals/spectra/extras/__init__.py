@@ -22,6 +22,7 @@ EXTRAS: dict[str, Callable[[Fitted], Any]] = {
     "detx": trace_log,
     "vectors": localisation,
 }
+NEED_ENTRIES = ("farms", "shuffle", "vectors")  # the eigenvalues are enough for the others
 
 
 def columns_of(extra: str) -> tuple[str, ...]:

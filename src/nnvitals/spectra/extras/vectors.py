@@ -6,7 +6,7 @@ import numpy as np
 
 from nnvitals.numeric import Floats
 from nnvitals.spectra.fitted import Fitted
-from nnvitals.spectra.gram import GramSum
+from nnvitals.spectra.gram import Blocks, GramSum, Spectrum, gram_spectrum
 
 _BINS = 100
 
@@ -26,12 +26,16 @@ class Localisation(NamedTuple):
     bulk_var_vec_entropy: float | None = None
 
 
-def localisation(layer: Fitted) -> Localisation:
-    side = layer.by_slice.shape[1]
+def spectrum_with_vectors(blocks: Blocks, square: bool) -> Spectrum:
+    """One decomposition gives both, for two thirds of the cost of one for each."""
     # A square matrix has two shorter sides, and WeightWatcher takes the vectors of the left one.
-    square = layer.longer_side == side
-    gram = GramSum(b.swapaxes(1, 2) if square else b for b in layer.blocks()).gram
-    metrics = np.hstack([_metrics(np.abs(np.linalg.eigh(one)[1].T)) for one in gram])
+    summed = GramSum(block.swapaxes(1, 2) if square else block for block in blocks())
+    return gram_spectrum(blocks, summed, with_vectors=True)
+
+
+def localisation(layer: Fitted) -> Localisation:
+    assert layer.vectors is not None
+    metrics = np.hstack([_metrics(np.abs(one.T)) for one in layer.vectors])
     in_tail = layer.by_slice.ravel() >= layer.fit.xmin
     parts = [part for part in (metrics[:, in_tail], metrics[:, ~in_tail]) if part.size]
     return Localisation(*np.ravel([[p.mean(axis=1), p.var(axis=1)] for p in parts]).tolist())
