@@ -94,7 +94,7 @@ def test_any_name_survives_json_and_stays_text_in_csv(folder, name):
     assert nv.load(folder / "a.json") == result
     with (folder / "a.csv").open(newline="", encoding="utf-8") as file:
         [row] = csv.DictReader(file)
-    assert row["role"] == "dense"
+    assert row["shape"] == "2x2"
     assert row["name"].isprintable()
     assert not row["name"].lstrip().startswith(("=", "+", "-", "@"))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
+from nnvitals.analysis.comparison.update import against_base, as_update
 from nnvitals.analysis.layer import measure_layer
 from nnvitals.analysis.result import Analysis
 from nnvitals.analysis.run import count_workers, run_jobs
@@ -36,7 +37,8 @@ def analyze(
     Args:
         source: a checkpoint file or folder, a Hugging Face Hub id, a torch, Keras or Flax model, a
             mapping or pytree of arrays, or one array. It is only read.
-        base: the model that an adapter was trained on, to analyse the merged weights.
+        base: the model that `source` was trained from. For a full model, the update is analysed:
+            `source` less `base`. An adapter is merged into it, and the merged weights are.
         include: glob patterns; if given, only layers whose name matches one are analysed.
         exclude: glob patterns for layers to leave out.
         extras: further metrics for each layer's `extras`: "hill", "peak", "truncated", "clipped",
@@ -71,8 +73,10 @@ def analyze(
         subfolder=subfolder,
         stream=stream,
     )
-    name, matrices, skipped, notes = take_inventory(source, options, base)
-    layers = run_jobs(measure, matrices, workers, progress)
+    name, matrices, skipped, notes = (
+        take_inventory(source, options) if base is None else against_base(source, options, base)
+    )
+    layers = tuple(map(as_update, run_jobs(measure, matrices, workers, progress)))
     return Analysis(
         source=name,
         notes=notes,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
+from nnvitals.analysis.frames import Table, to_frame
 from nnvitals.analysis.layer import Layer
 from nnvitals.analysis.summary import Summary
 from nnvitals.analysis.text import describe
@@ -18,16 +18,6 @@ if TYPE_CHECKING:
 _COLUMNS = [field.name for field in fields(Layer) if field.name not in ("eigenvalues", "extras")]
 
 
-def table_of(layers: Sequence[Layer]) -> tuple[list[str], list[list[object]]]:
-    """Return the column names, those of the extras last, and a row for each layer."""
-    extras = list({column: None for layer in layers for column in layer.extras})
-    rows = [
-        [*(getattr(layer, column) for column in _COLUMNS), *map(layer.extras.get, extras)]
-        for layer in layers
-    ]
-    return _COLUMNS + extras, rows
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Analysis:
     """What `analyze` found. Every tensor of the source is in `layers` or in `skipped`."""
@@ -38,16 +28,18 @@ class Analysis:
     layers: tuple[Layer, ...]
     skipped: tuple[Skipped, ...]
 
-    def to_pandas(self) -> pd.DataFrame:
-        """Return one row for each layer. Values that could not be measured are missing."""
-        import pandas as pd
+    def table(self) -> Table:
+        """One row for each layer, with the columns of the extras last."""
+        extras = list({column: None for layer in self.layers for column in layer.extras})
+        rows: list[list[object]] = [
+            [*(getattr(layer, column) for column in _COLUMNS), *map(layer.extras.get, extras)]
+            for layer in self.layers
+        ]
+        return Table(_COLUMNS + extras, rows)
 
-        columns, rows = table_of(self.layers)
-        table = pd.DataFrame(rows, columns=columns)
-        # A column in which nothing was measured would otherwise hold objects, not numbers.
-        numeric = [f.name for f in fields(Layer) if f.type in (float | None, int | None)]
-        numeric += [column for column in columns[len(_COLUMNS) :] if table[column].isna().all()]
-        return table.assign(**{column: pd.to_numeric(table[column]) for column in numeric})
+    def to_pandas(self) -> pd.DataFrame:
+        """Return `table()`. Values that could not be measured are missing."""
+        return to_frame(self.table())
 
     def __repr__(self) -> str:
         return describe(self.source, self.notes, self.summary, self.layers, self.skipped)

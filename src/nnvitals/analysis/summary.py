@@ -12,7 +12,7 @@ from nnvitals.sources.inventory import Skipped
 from nnvitals.spectra.verdict import VERDICTS
 
 # Embeddings, heads and routers are shaped by a vocabulary or a label set, and would skew averages.
-_AVERAGED_ROLES = ("dense", "conv", "recurrent")
+AVERAGED_ROLES = ("dense", "conv", "recurrent")
 AVERAGED_METRICS = (
     "alpha",
     "alpha_weighted",
@@ -51,7 +51,7 @@ class Summary:
 
 def summarise(layers: Sequence[Layer], skipped: Sequence[Skipped]) -> Summary:
     fitted = [layer for layer in layers if layer.alpha is not None]
-    averaged = [layer for layer in fitted if layer.role in _AVERAGED_ROLES]
+    averaged = [layer for layer in fitted if layer.role in AVERAGED_ROLES]
     averages: dict[str, Any] = {}
     for metric in AVERAGED_METRICS if averaged else ():
         values = [getattr(layer, metric) for layer in averaged]

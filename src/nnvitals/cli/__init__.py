@@ -7,9 +7,11 @@ from typing import Any
 import click
 
 from nnvitals.cli.analyze import analyze_command
+from nnvitals.cli.compare import compare_command
 from nnvitals.cli.demo import demo_command
 from nnvitals.cli.gradcheck import gradcheck_command
 from nnvitals.cli.matrix import matrix_command
+from nnvitals.cli.track import track_command
 from nnvitals.errors import Error
 from nnvitals.terminal import plain
 
@@ -35,6 +37,8 @@ def main() -> None:
 
 
 main.add_command(analyze_command)
+main.add_command(compare_command)
 main.add_command(demo_command)
 main.add_command(gradcheck_command)
 main.add_command(matrix_command)
+main.add_command(track_command)

@@ -3,14 +3,14 @@
 import csv
 import io
 
-from nnvitals.analysis.result import Analysis, table_of
+from nnvitals.report.json_format import Result
 from nnvitals.terminal import plain
 
 
-def to_csv(result: Analysis) -> str:
+def to_csv(result: Result) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    columns, rows = table_of(result.layers)
+    columns, rows = result.table()
     writer.writerow(map(_cell, columns))
     writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()

@@ -4,38 +4,32 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from nnvitals.analysis.result import Analysis
+from nnvitals.atomic import replacing
 from nnvitals.errors import InputError, InputTypeError, NotFoundError, storage_errors
 from nnvitals.paths import user_path
 from nnvitals.report.csv_format import to_csv
-from nnvitals.report.json_format import from_json, to_json
+from nnvitals.report.history_file import from_lines, is_history_file
+from nnvitals.report.json_format import Result, from_json, to_json
 
-FORMATS: dict[str, Callable[[Analysis], str]] = {".json": to_json, ".csv": to_csv}
+FORMATS: dict[str, Callable[[Result], str]] = {".json": to_json, ".csv": to_csv}
 _MODEL_FILE = re.compile(r"((\w+_)?config|tokenizer|vocab|.*\.safetensors\.index)\.json")
 
 
-def save(result: Analysis, path: str | os.PathLike[str]) -> None:
+def save(result: Result, path: str | os.PathLike[str]) -> None:
     """Write `result` as .json (all of it) or .csv (the layers' table), by the path's suffix.
 
     An existing file is replaced only once the new one is complete.
     """
-    if not isinstance(result, Analysis):
-        raise InputTypeError(f"save takes an Analysis, then a path; got {type(result).__name__}.")
+    if not isinstance(result, Result):
+        raise InputTypeError(
+            "save takes an Analysis, a Comparison or a History, then a path; "
+            f"got {type(result).__name__}."
+        )
     target = check_destination(path)
     content = FORMATS[target.suffix.lower()](result).encode(errors="backslashreplace")
-    with storage_errors(f"write {path}"):
-        target = target.resolve()  # write through a symbolic link, not over it
-        with TemporaryDirectory(dir=target.parent, prefix=".nnvitals-") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
+    with replacing(target) as file:
+        file.write(content)
 
 
 def check_destination(path: str | os.PathLike[str]) -> Path:
@@ -55,11 +49,11 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def load(path: str | os.PathLike[str]) -> Analysis:
-    """Read a result that `save`, `-o` or `--json` wrote as JSON."""
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a result that `save`, `-o` or `--json` wrote as JSON, or a monitor's history."""
     with storage_errors(f"read {path}"):
         content = user_path(path).read_bytes()
     try:
-        return from_json(content)
+        return from_lines(content) if is_history_file(content) else from_json(content)
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from error

@@ -60,7 +60,7 @@ class _Entry(NamedTuple):
 def take_inventory(source: object, options: SourceOptions, base: object = None) -> Inventory:
     """List a source's matrices and skipped tensors, both in natural order, from its headers.
 
-    If `source` is an adapter, `base` is the model to merge it into.
+    If `source` is an adapter, `base` is the model to merge it into. Otherwise it is not read.
     """
     listing = list_weights(source, options, base)
     if not listing.tensors:

@@ -15,10 +15,13 @@ _OF_AN_ADAPTER = re.compile(r"^base_model\.model\.|lora[._]")
 def list_weights(source: object, options: SourceOptions, base: object = None) -> Listing:
     listing = list_source(source, options.revision, options.subfolder, options.stream)
     listing = decode(select(listing, options.weights))
-    if base is None and not any(_OF_AN_ADAPTER.search(tensor.name) for tensor in listing.tensors):
+    if not any(_OF_AN_ADAPTER.search(tensor.name) for tensor in listing.tensors):
         return listing
     from nnvitals.sources.decoding.lora import apply_adapter
 
-    # These three name a part of the adapter's source, and mean nothing in the base's.
-    for_base = replace(options, revision=None, subfolder=None, weights=None)
-    return apply_adapter(listing, None if base is None else list_weights(base, for_base))
+    return apply_adapter(listing, None if base is None else list_weights(base, for_base(options)))
+
+
+def for_base(options: SourceOptions) -> SourceOptions:
+    """These three name a part of the source, and mean nothing in its base."""
+    return replace(options, revision=None, subfolder=None, weights=None)

@@ -41,11 +41,6 @@ def apply_adapter(listing: Listing, base: Listing | None) -> Listing:
     config = listing.adapter_config() if factors or is_peft or base else {}
     if "adapter_name" not in config:  # a live model can still be analysed without its adapter
         check_variant(config, listing.source)
-    if base and not factors:
-        raise InputError(
-            f"{listing.source} is not a LoRA adapter, and a base is only for merging one into it. "
-            "Leave the base out."
-        )
     if not factors:
         return listing
     whole_model = any(".base_layer." in tensor.name for tensor in factors + listing.tensors)

@@ -1,0 +1,125 @@
+"""The result for one pair of layers, and measuring it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nnvitals.analysis.comparison.alignment import aligned
+from nnvitals.analysis.comparison.pairing import Pair
+from nnvitals.analysis.layer import Layer, cause_of, measure_layer
+from nnvitals.analysis.margin import alpha_margin
+from nnvitals.errors import InputError
+from nnvitals.numeric import Floats
+from nnvitals.spectra import change
+from nnvitals.spectra.gram import gram_spectrum
+from nnvitals.spectra.metrics import spectrum_metrics
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerChange:
+    """What became of one layer, defined in docs/compare.md.
+
+    A value that could not be measured is None. `cause` says why or, for alpha, that of `before`
+    or `after` does.
+    """
+
+    name: str
+    changed: bool | None = None
+    cause: str | None = None
+    reordered: str | None = None
+    alpha_change: float | None = None
+    alpha_margin: float | None = None
+    significant: bool | None = None
+    size_before: float | None = None
+    update_size: float | None = None
+    distance: float | None = None
+    update_rank: float | None = None
+    update_stable_rank: float | None = None
+    cka: float | None = None
+    overlap: float | None = None
+    overlap_left: float | None = None
+    overlap_right: float | None = None
+    directions: int | None = None
+    before: Layer
+    after: Layer
+    update_eigenvalues: Floats = field(
+        default_factory=lambda: np.empty(0), repr=False, compare=False
+    )
+
+    def __post_init__(self) -> None:
+        self.update_eigenvalues.flags.writeable = False
+
+
+def measure_change(pair: Pair, directions: int) -> LayerChange:
+    """Measure as much as the two matrices allow. Whatever stops it becomes the cause."""
+    measured: dict[str, Any] = {}
+    try:
+        for more in _measurements(pair, directions):
+            measured |= more
+    except Exception as error:  # one bad tensor never ends a run
+        measured["cause"] = cause_of(error)
+    before = measured.pop("before", None) or measure_layer(pair.before)
+    after = measured.pop("after", None) or measure_layer(pair.after)
+    return LayerChange(
+        name=after.name, before=before, after=after, **_alpha_change(before, after), **measured
+    )
+
+
+def _measurements(pair: Pair, directions: int) -> Iterator[dict[str, Any]]:
+    (a, reordered), b = aligned(pair), pair.after
+    yield {"reordered": reordered}
+    starts_alike = np.array_equal(a.leading_rows(), b.leading_rows())
+    if starts_alike and all(map(np.array_equal, a.blocks(), b.blocks())):
+        yield _unchanged(pair)
+        return
+
+    products = change.Products(a.blocks(), b.blocks())
+    old, new = gram_spectrum(a.blocks, products.before), gram_spectrum(b.blocks, products.after)
+    before, after = measure_layer(pair.before, spectrum=old), measure_layer(b, spectrum=new)
+    yield {"changed": True, "before": before, "after": after}
+
+    update = change.update_spectrum(products)
+    yield {"update_eigenvalues": update * b.factor}
+    ranks = spectrum_metrics(update[None], b.N)
+    yield {
+        "update_rank": ranks.get("effective_rank"),
+        "update_stable_rank": ranks.get("stable_rank"),
+    }
+    size, moved = math.sqrt(old.by_slice.sum()), math.sqrt(update.sum())
+    yield {"size_before": size, "update_size": moved}
+    if not size:
+        raise InputError("zero before, so there is nothing to measure the change against")
+    yield {"distance": moved / size}
+    if not after.norm:
+        raise InputError("zero after, so it has no directions to compare")
+
+    yield {"cka": change.linear_cka(products, old.by_slice, new.by_slice)}
+    if not (count := change.leading_count(directions, old.by_slice, new.by_slice)):
+        raise InputError("no leading directions: the largest singular values are equal")
+    left, right = change.leading_overlap(products, old.by_slice, new.by_slice, count)
+    if b.shape[0] < b.shape[1]:
+        left, right = right, left
+    yield {"overlap_left": left, "overlap_right": right, "overlap": (left + right) / 2}
+    yield {"directions": count}
+
+
+def _unchanged(pair: Pair) -> dict[str, Any]:
+    a, after = pair.before, measure_layer(pair.after)
+    before = replace(after, name=a.name, role=a.role, shape=a.shape, dtype=a.dtype)
+    before = replace(before, tensor=a.tensor, scheme=a.scheme)
+    alike = dict.fromkeys(["cka", "overlap", "overlap_left", "overlap_right"], 1.0)
+    size = math.sqrt((after.norm or 0) / pair.after.factor)
+    sizes = {"size_before": size, "update_size": 0.0, "distance": 0.0}
+    return {"changed": False, "before": before, "after": after, **sizes, **alike}
+
+
+def _alpha_change(before: Layer, after: Layer) -> dict[str, Any]:
+    if before.alpha is None or after.alpha is None:
+        return {}
+    shift, margin = after.alpha - before.alpha, alpha_margin(before, after)
+    both_noise = before.verdict == after.verdict == "random-like"
+    significant = abs(shift) > margin and not both_noise
+    return {"alpha_change": shift, "alpha_margin": margin, "significant": significant}

@@ -1,0 +1,80 @@
+"""How a comparison prints, in a terminal or a notebook."""
+
+from nnvitals.analysis.comparison.change import LayerChange
+from nnvitals.analysis.comparison.result import Comparison
+from nnvitals.analysis.tables import align, by_reason, counted, first_of, join_sections, number
+from nnvitals.terminal import plain
+
+_MOST_MOVED = 3
+
+
+def describe(result: Comparison) -> str:
+    layers = result.layers
+    changed = [layer for layer in layers if layer.changed is not False]
+    unchanged = [layer.name for layer in layers if layer.changed is False]
+    return join_sections(
+        [
+            [f"{result.before} -> {result.after}", *_findings(result), *result.notes],
+            _layer_table(changed),
+            [f"Unchanged: {first_of(unchanged, 2)}"] if unchanged and changed else [],
+            by_reason("Not measured", [(one.cause, one.name) for one in layers if one.cause]),
+            _listed("Reshaped", [_reshaped(*vars(layer).values()) for layer in result.reshaped]),
+            _listed("Unpaired", [f"{one.name} ({one.reason})" for one in result.unpaired]),
+            by_reason("Not compared", [(tensor.reason, tensor.name) for tensor in result.skipped]),
+        ]
+    )
+
+
+def _findings(result: Comparison) -> list[str]:
+    summary = result.summary
+    counts = {
+        "changed": summary.layers_changed,
+        "unchanged": summary.layers_unchanged,
+        "reshaped": len(result.reshaped),
+        "unpaired": len(result.unpaired),
+    }
+    told = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    lines = [f"{counted(summary.layers, 'layer')} paired; {told or 'none measured'}"]
+    if not summary.layers_changed:
+        return lines
+    if summary.distance is not None:
+        lines.append(f"The paired weights moved by {100 * summary.distance:.3g}% of their size.")
+    lines.append(
+        f"Alpha rose beyond its uncertainty in {counted(summary.alphas_rose, 'layer')}, "
+        f"and fell in {summary.alphas_fell:,}."
+    )
+    moved = sorted((one for one in result.layers if one.distance), key=lambda one: -_distance(one))
+    if len(moved) > _MOST_MOVED:
+        lines.append("Moved most:")
+        lines += [f"  {one.name} ({100 * _distance(one):.3g}%)" for one in moved[:_MOST_MOVED]]
+    return lines
+
+
+def _distance(layer: LayerChange) -> float:
+    return layer.distance or 0
+
+
+def _layer_table(layers: list[LayerChange]) -> list[str]:
+    header = ["layer", "alpha", "change ", "distance", "rank", "CKA", "overlap"]
+    rows = [
+        [
+            plain(layer.name),
+            number(layer.after.alpha, ".2f"),
+            number(layer.alpha_change, "+.2f") + ("*" if layer.significant else " "),
+            number(layer.distance, "#.3g"),
+            number(layer.update_rank, ".1f"),
+            number(layer.cka, ".4f"),
+            number(layer.overlap, ".4f"),
+        ]
+        for layer in layers
+    ]
+    legend = ["* beyond the uncertainty"] if any(layer.significant for layer in layers) else []
+    return [*align([header, *rows], text_columns={0}), *legend] if rows else []
+
+
+def _reshaped(name: str, _: str, *shapes: tuple[int, ...]) -> str:
+    return f"{name} ({' -> '.join('x'.join(map(str, shape)) for shape in shapes)})"
+
+
+def _listed(title: str, entries: list[str]) -> list[str]:
+    return [f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []

@@ -1,0 +1,78 @@
+"""Results for checkpoints that have not changed since they were last read."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from nnvitals import records
+from nnvitals.analysis.history.reading import Snapshot
+from nnvitals.atomic import replacing
+from nnvitals.errors import Error
+from nnvitals.paths import user_path
+
+_MOST_BYTES = 1 << 30
+
+Fingerprint = list[tuple[str, int, int, int]]
+
+
+def default_folder() -> Path:
+    return user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "nnvitals" / "track"
+
+
+def fingerprint(source: object) -> Fingerprint | None:
+    """Something that changes whenever a local checkpoint does. None for any other source."""
+    if not isinstance(source, str | os.PathLike) or not (path := user_path(source)).exists():
+        return None
+    if path.is_dir() or path.suffix in (".json", ".onnx", ".gguf"):  # these name other files
+        files = [*path.rglob("*")] if path.is_dir() else [*path.parent.glob("*")]
+    else:
+        files = [path, *path.parent.glob("*config.json")]
+    found = []
+    for file in sorted(files):
+        with suppress(OSError):
+            if file.is_file():
+                status = file.stat()
+                found.append((str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return [(str(path.resolve()), 0, 0, 0), *found]
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One small file for each result. Whatever goes wrong here only costs the time saved."""
+
+    folder: Path
+
+    def get(self, key: object) -> Snapshot | None:
+        with suppress(OSError, ValueError, RecursionError):
+            return records.build(Snapshot, json.loads(self._path(key).read_bytes()))
+        return None
+
+    def put(self, key: object, snapshot: Snapshot) -> None:
+        with suppress(OSError, Error):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(self._path(key)) as file:
+                file.write(records.encode(snapshot).encode())
+
+    def trim(self) -> None:
+        """Remove the oldest results beyond the limit."""
+        with suppress(OSError):
+            entries = [(path.stat(), path) for path in self.folder.glob("*.snapshot")]
+            total = 0
+            for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+                if (total := total + status.st_size) > _MOST_BYTES:
+                    path.unlink()
+
+    def _path(self, key: object) -> Path:
+        digest = hashlib.sha256(ascii((_code_digest(), key)).encode()).hexdigest()
+        return self.folder / f"{digest}.snapshot"
+
+
+@cache
+def _code_digest() -> str:
+    """Any change to this package may change a result."""
+    files = sorted(Path(records.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
