@@ -24,7 +24,7 @@ def run_session(text):
     """Run each nnvitals command, and compare what it prints with the lines that follow it."""
     for command, expected in re.findall(r"^(?:\$ )?nnvitals (.*)\n((?:[^$].*\n|\n)*)", text, re.M):
         done = CliRunner().invoke(main, shlex.split(command, comments=True))
-        assert done.exit_code == 0, done.output
+        assert done.exit_code == expected.startswith("fail"), done.output
         assert doctest.OutputChecker().check_output(
             expected or "...", done.stdout, doctest.ELLIPSIS
         )
@@ -38,9 +38,11 @@ def test_page(page, tmp_path, monkeypatch):
     weights = {f"h.{i}.attn.proj.weight": heavy_tailed(32, 32, seed=i) for i in range(2)}
     write_shards(folder, {"model.safetensors": weights}, index=None)
 
-    text, namespace = page.read_text(), {}
+    text, namespace = page.read_text(), {"__name__": "__main__"}
     for language, code in BLOCK.findall(text):
         if language == "python":
+            if named := re.match(r"# (\w+\.py)\n", code):
+                Path(named[1]).write_text(code)
             exec(code, namespace)
         elif language == "pycon":
             example = doctest.DocTestParser().get_doctest(code, namespace, page.name, None, 0)
