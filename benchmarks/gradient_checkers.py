@@ -6,13 +6,13 @@
 parameters, and needs an otherwise idle machine.
 """
 
-import math
 import os
 import statistics
 import sys
 import time
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these force a slower BLAS kernel
@@ -128,29 +128,27 @@ def score():
         print(f"| {name} |", " | ".join(map(str, counts)), "|", flush=True)
 
 
-def speed():
-    torch.manual_seed(0)
-    x = torch.randn(2, 399, dtype=torch.float64)
-    parameters = tuple(torch.nn.Linear(399, 250).double().parameters())
-
-    def layer(weight, bias):
-        return torch.tanh(torch.nn.functional.linear(x, weight, bias))
-
-    checks = {
-        "nnvitals": lambda: nv.verify_backward(layer, *parameters),
-        "torch `gradcheck`": lambda: torch.autograd.gradcheck(layer, parameters),
-        "torch `fast_mode`": lambda: torch.autograd.gradcheck(layer, parameters, fast_mode=True),
-    }
-    torch.autograd.gradcheck(torch.sin, parameters[1])  # torch's own first-call imports
-    seconds = {}
-    for name, check in checks.items():
+def seconds_for(check, repeats):
+    def once():
         start = time.perf_counter()
         assert check()
-        seconds[name] = time.perf_counter() - start
-    count = sum(math.prod(parameter.shape) for parameter in parameters)
-    print(f"\n| Checker, {count:,} parameters | Seconds | Times ours |\n|---|---|---|")
-    for name, taken in seconds.items():
-        print(f"| {name} | {taken:.3g} | {taken / seconds['nnvitals']:.3g} |")
+        return time.perf_counter() - start
+
+    return statistics.median(once() for _ in range(repeats))
+
+
+def speed():
+    torch.manual_seed(0)
+    parameters = tuple(torch.nn.Linear(399, 250).double().parameters())
+    print("| Batch | nnvitals | torch `gradcheck` | torch `fast_mode` |\n|---|---|---|---|")
+    for batch in (2, 8):
+        x = torch.randn(batch, 399, dtype=torch.float64)
+        layer = partial(torch.nn.functional.linear, x)
+        gradcheck = partial(torch.autograd.gradcheck, layer, parameters)
+        own = seconds_for(partial(nv.verify_backward, layer, *parameters), 5)
+        peers = seconds_for(gradcheck, 1), seconds_for(partial(gradcheck, fast_mode=True), 5)
+        cells = (f"{taken:.3g} s, {taken / own:.3g}x ours" for taken in peers)
+        print(f"| {batch} | {own:.3g} s |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

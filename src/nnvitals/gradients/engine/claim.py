@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from nnvitals.gradients.engine.precision import norm, precision_shown_by, rms
+from nnvitals.gradients.engine.precision import norm, precision_shown_by, rms, thinned
 from nnvitals.gradients.engine.problem import Function, Indices, flatten
 from nnvitals.numeric import Floats
 
@@ -27,7 +27,7 @@ class Claim:
             scaled = np.where(size > 0, rms(values * size) / size, np.inf)
             typical = np.minimum(rms(values), scaled)
             live = wobble[span][(values != 0) | (wobble[span] != 0)]
-            usual = float(np.quantile(live, 0.75, method="lower")) if live.size else 0.0
+            usual = float(np.quantile(thinned(live), 0.75, method="lower")) if live.size else 0.0
             excess = _WOBBLE_MARGIN * max(0, usual - 2 * self.precision.eps * rms(values))
             share = typical / rms(values) if values.any() else 1
             self.floor[span] = self.precision.typical * typical + excess * share

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnvitals.gradients.engine.claim import Claim
 from nnvitals.gradients.engine.noise import measure_noise
-from nnvitals.gradients.engine.precision import SINGLE, norm
+from nnvitals.gradients.engine.precision import SINGLE, norm, thinned
 from nnvitals.gradients.engine.problem import Function, Indices, Problem
 from nnvitals.gradients.engine.slope import Ladder, Line, Slope
 from nnvitals.numeric import Floats
@@ -79,7 +79,7 @@ class Gauge:
         f, unit = self.f, self.f.unit[where]
         ulp = max(float((f.ulp[where] / unit).max()), _BELOW_ZERO)
         sizes = f.size[where] / unit
-        own = float(sizes[0] if where.size == 1 else np.median(sizes))
+        own = float(sizes[0] if where.size == 1 else np.median(thinned(sizes)))
         ordinary = self.ordinary
         line = Line(
             change=lambda step: f.change(where, step * weights),

@@ -24,6 +24,7 @@ BRAIN = Precision(2.0**-7, 2.0**-6, 2.0**-5)
 
 _BY_NAME = {"float32": SINGLE, "complex64": SINGLE, "float16": HALF, "bfloat16": BRAIN}
 _TELLING_COUNT = 4
+_SAMPLE = 4096
 
 
 def precision_of(dtype: str) -> Precision:
@@ -32,10 +33,15 @@ def precision_of(dtype: str) -> Precision:
 
 def precision_shown_by(values: Floats) -> Precision:
     """Recognise values that were computed in float32 and widened afterwards."""
-    mantissas = np.frexp(values[np.isfinite(values)])[0] * 2.0**24
+    mantissas = np.frexp(thinned(values[np.isfinite(values) & (values != 0)]))[0] * 2.0**24
     # Short numbers, such as 2 or 0.75, fit float32 without ever having been rounded to it.
     widened = not (mantissas % 1).any() and np.count_nonzero(mantissas % 16) >= _TELLING_COUNT
     return SINGLE if widened else DOUBLE
+
+
+def thinned(values: Floats) -> Floats:
+    """Evenly spaced values, enough to stand for all."""
+    return values[:: values.size // _SAMPLE + 1]
 
 
 def power_of_two(values: Floats) -> Floats:
