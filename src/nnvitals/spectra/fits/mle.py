@@ -38,6 +38,13 @@ def fit_mle(values: Floats, highest_xmin: float = np.inf) -> PowerLawFit:
 
 def closest_tail(logs: Floats, candidates: int | None = None) -> Tail:
     """The best tail of the ascending logs that starts at one of the first `candidates`."""
+    rates = tail_rates(logs)[:candidates]
+    start, distance = _search(logs, rates)
+    return Tail(start, float(rates[start]), distance)
+
+
+def tail_rates(logs: Floats) -> Floats:
+    """alpha - 1 for the tail from each of the ascending logs, as far as a tail may start."""
     n = logs.size
     sizes = np.arange(n, 1, -1)
     # sum(ln(x / xmin)) over each tail, built from gaps so that nothing cancels.
@@ -46,9 +53,8 @@ def closest_tail(logs: Floats, candidates: int | None = None) -> Tail:
     small = n < SMALL_SAMPLE
     if small:
         usable &= sizes >= min(n, SMALL_SAMPLE_TAIL)
-    rates = ((sizes - small)[usable] / log_sums[usable])[:candidates]
-    start, distance = _search(logs, rates)
-    return Tail(start, float(rates[start]), distance)
+    rates: Floats = (sizes - small)[usable] / log_sums[usable]
+    return rates
 
 
 def _search(logs: Floats, rates: Floats) -> tuple[int, float]:
