@@ -1,6 +1,6 @@
 """Check the verdicts, the interval and the goodness of fit on matrices whose origin is known.
 
-    python benchmarks/calibration.py [--seed N] [untrained] [trained] [interval] [goodness]
+    python benchmarks/calibration.py [--seed N] [untrained trained interval retrained goodness]
 
 Prints the tables of docs/verdicts.md and docs/optional-metrics.md, in about five minutes.
 """
@@ -10,6 +10,7 @@ import sys
 from itertools import product
 from pathlib import Path
 
+import digits
 import ml_dtypes
 import numpy as np
 import pandas as pd
@@ -102,6 +103,18 @@ def interval(seed: int) -> None:
     print_table("Ensemble", pd.DataFrame(rows, index=columns).T)
 
 
+def retrained(seed: int) -> None:
+    """The interval on real layers: one recipe, trained from many seeds."""
+    recipes = [digits.Recipe(30, weight_decay=0.002), digits.Recipe(15, "AdamW", 0.003, 0.3)]
+    rows = {}
+    for recipe in recipes:
+        models = [digits.trained(128, seed + run, recipe) for run in range(100)]
+        runs = [nv.analyze(model, include="hidden*").layers for model in models]
+        for layers in zip(*runs, strict=True):
+            rows[recipe.optimiser, layers[0].name] = e.coverage_and_width(layers)
+    print_table("Layer", pd.DataFrame(rows, index=["coverage", "width / spread"]).T)
+
+
 def goodness(seed: int) -> None:
     rows = {}
     for name, ensemble in (POWER_LAWS | NO_POWER_LAW).items():
@@ -114,7 +127,7 @@ def goodness(seed: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (untrained, trained, interval, goodness)}
+    parts = {part.__name__: part for part in (untrained, trained, interval, retrained, goodness)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seed", type=int, default=2027)

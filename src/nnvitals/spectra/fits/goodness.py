@@ -18,6 +18,8 @@ _LEVEL = 0.1
 # A kernel's positions see the same inputs, so their eigenvalues bunch. This much of a position's
 # scatter is its own; benchmarks/calibration.py checks it.
 _OWN_SHARE = 0.4
+# A finite matrix bends a planted power law a little. This much extra scatter forgives that.
+_LEAST_INDEPENDENCE = 0.35
 
 
 def independent_ranks(size: int) -> Iterator[Floats]:
@@ -31,6 +33,7 @@ def independent_ranks(size: int) -> Iterator[Floats]:
 def eigenvalue_ranks(size: int, slices: int, independence: float) -> Iterator[Floats]:
     """The same for eigenvalues, which repel each other and so lie much nearer to their places."""
     rng, bank = np.random.default_rng(1), _ranks_of_random_matrices()
+    independence = max(independence, _LEAST_INDEPENDENCE / slices)
     pieces = -(-size // (slices * _SIDE))
     for independent in independent_ranks(size):
         picked = bank[rng.integers(len(bank), size=(slices, pieces))]
