@@ -11,7 +11,6 @@ import os
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
-import statistics
 import sys
 import time
 from collections import Counter
@@ -75,19 +74,19 @@ def folder_of(model: str) -> Path:
 
 
 def defaults() -> None:
-    """Alternate whole analyses with and without the verdicts' steps. Imports are not timed."""
+    """Alternate whole analyses with and without the verdicts' steps, and keep the best of each."""
     rows = {}
     for model in MODELS:
         analyse = partial(nv.analyze, folder_of(model))
         pairs = []
-        for _ in range(max(5, round(6 / seconds(analyse)))):
+        for _ in range(max(5, round(8 / seconds(analyse)))):
             with ExitStack() as stack:
                 for step in VERDICT_STEPS:
                     stack.enter_context(patch.object(*step))
                 without = seconds(analyse)
             pairs.append((without, seconds(analyse)))
-        added = statistics.median(full / bare - 1 for bare, full in pairs)
-        rows[model.partition("/")[2]] = *np.median(pairs, axis=0), f"{added:.0%}"
+        bare, full = np.min(pairs, axis=0)
+        rows[model.partition("/")[2]] = bare, full, f"{full / bare - 1:.0%}"
     print_table("Model", pd.DataFrame(rows, index=["Without, s", "With, s", "Added"]).T)
 
 
