@@ -1,10 +1,15 @@
 """Slow, obvious implementations that the fast ones are compared with, and shared inputs."""
 
 import json
+import pickle
 
 import numpy as np
 import scipy.linalg
 from safetensors.numpy import save_file
+
+from nnvitals.sources.decoding.numbers import widen
+from nnvitals.sources.inventory import take_inventory
+from nnvitals.sources.options import source_options
 
 
 def heavy_tailed(*shape, seed=0, dtype=np.float32):
@@ -56,3 +61,30 @@ def names(items):
 
 def reasons(result):
     return {tensor.name: tensor.reason for tensor in result.skipped}
+
+
+def weights_of(source, **options):
+    """The values behind each layer of a source, read in two parts as a worker might."""
+    base = options.pop("base", None)
+    found = {}
+    for matrix in take_inventory(source, source_options(**options), base).matrices:
+        matrix = pickle.loads(pickle.dumps(matrix))
+        rows = matrix.rank or matrix.shape[0]
+        parts = [(0, rows // 3), (rows // 3, rows)] if rows > 2 else [(0, rows)]
+        found[matrix.name] = np.concatenate([widen(matrix.reader.rows(*part)) for part in parts])
+    return found
+
+
+def tensors_in(result):
+    """The stored tensors that a result accounts for. None is both analysed and skipped."""
+    analysed, skipped = {x.tensor for x in result.layers}, [x.tensor for x in result.skipped]
+    assert len(analysed) + len(skipped) == len(analysed | set(skipped))
+    return analysed | set(skipped)
+
+
+def assert_spectra(result, weights, rtol=1e-6):
+    """The layers are exactly these, in any order and under any names."""
+    assert len(result.layers) == len(weights), reasons(result)
+    found = sorted((layer.eigenvalues for layer in result.layers), key=np.sum)
+    for values, expected in zip(found, sorted(map(svd_spectrum, weights), key=np.sum), strict=True):
+        np.testing.assert_allclose(values, expected, rtol=rtol, atol=rtol * expected[-1])
