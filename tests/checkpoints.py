@@ -18,7 +18,9 @@ WEIGHTS = {
     "hidden.weight": heavy_tailed(32, 16, seed=3),
     "head.weight": heavy_tailed(10, 32, seed=4),
 }
-BIASES = {f"{name}.bias": heavy_tailed(n) for name, n in [("conv", 16), ("hidden", 32), ("head", 10)]}
+BIASES = {
+    f"{name}.bias": heavy_tailed(n) for name, n in [("conv", 16), ("hidden", 32), ("head", 10)]
+}
 TENSORS = WEIGHTS | BIASES
 TOKENS = np.zeros((1, 3, 2), np.int64)
 

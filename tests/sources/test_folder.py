@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import heavy_tailed, names, write_shards
+from support import heavy_tailed, names, tensors_in, write_shards
 
 import nnvitals as nv
 
@@ -119,3 +119,27 @@ def test_one_shard_alone_gets_a_note(tmp_path):
     shard = "model-00001-of-00002.safetensors"
     write_shards(tmp_path, {shard: {"a.weight": heavy_tailed(16, 16)}}, index=None)
     assert "one shard of several" in nv.analyze(tmp_path / shard).notes[0]
+
+
+def test_a_diffusers_pipeline_gives_each_component_once(tmp_path):
+    import diffusers
+
+    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"]}
+    unet = diffusers.UNet2DModel(block_out_channels=[8], norm_num_groups=4, **blocks)
+    pipeline = diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler())
+    pipeline.save_pretrained(tmp_path, max_shard_size="20KB")
+    pipeline.save_pretrained(tmp_path, variant="fp16")
+    result = nv.analyze(tmp_path)
+    assert tensors_in(result) == {f"unet.{name}" for name in unet.state_dict()}
+    alone = nv.analyze(tmp_path, subfolder="unet").layers
+    assert alone == nv.analyze(unet).layers
+    assert names(result.layers) == [f"unet.{name}" for name in names(alone)]
+
+
+def test_what_a_trainer_leaves_beside_the_weights_is_not_read(tmp_path):
+    import torch
+
+    torch.save({k: torch.tensor(v) for k, v in WEIGHTS.items()}, tmp_path / "pytorch_model.bin")
+    for name in "optimizer.pt", "training_args.bin", "rng_state_0.pth", "scheduler.pt":
+        (tmp_path / name).write_bytes(b"never needed")
+    assert nv.analyze(tmp_path).layers == nv.analyze(WEIGHTS).layers

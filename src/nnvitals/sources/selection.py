@@ -10,7 +10,9 @@ from nnvitals.sources.tensor import OPTIMIZER_STATE, Listing, Tensor, some
 
 # Where training code keeps the model, in order of preference.
 _ROOTS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net", "network")
-_OPTIMIZER = re.compile(r"(^|\.)(\w+_)?(optim(i[sz]er)?s?|opt_states?)(_\w+|\d+)?\.|^opt\.")
+_OPTIMIZER = re.compile(
+    r"(^|\.)(\w+_)?(optim(i[sz]er)?s?|opt_states?)(_\w+|\d+)?\.|^opt\.(?!.*\.(weight|bias)$)"
+)
 # An average of the model is never inside one of its numbered blocks.
 _EMA = re.compile(r"(?:[^\W\d]\w*\.)*?(?:(?:\w*_)?(?:ema|EMA)(?:[_\d]\w*)?|shadow_params)\.")
 _WRAPPERS = re.compile(
@@ -48,7 +50,8 @@ def select(listing: Listing, weights: str | None) -> Listing:
         replace(t, aside=reason) if not t.aside and (reason := other_set(t.name)) else t
         for t in tensors
     ]
-    names = [t.name if t.aside else _WRAPPERS.sub("", t.name.removeprefix(prefix)) for t in tensors]
+    inner = iter(_unwrapped([t.name.removeprefix(prefix) for t in tensors if not t.aside]))
+    names = [t.name if t.aside else next(inner) for t in tensors]
     if len(set(names)) == len(names):
         tensors = [tensor.named(name) for tensor, name in zip(tensors, names, strict=True)]
     chosen = replace(listing, tensors=tensors)
@@ -56,6 +59,16 @@ def select(listing: Listing, weights: str | None) -> Listing:
         chosen = replace(chosen, config=lambda name: listing.config(prefix + name))
         chosen = chosen.noting(f"The weights are those under {prefix[:-1]!r}.")
     return chosen
+
+
+def _unwrapped(names: list[str]) -> list[str]:
+    names = [_WRAPPERS.sub("", name) for name in names]
+    # "generator.module.x" is DataParallel's doing only if all of "generator" is within "module".
+    parts = [name.partition(".") for name in names]
+    bare = {top for top, _, rest in parts if not rest.startswith("module.")}
+    return [
+        top + dot + (rest if top in bare else rest[len("module.") :]) for top, dot, rest in parts
+    ]
 
 
 def _averages(tensors: list[Tensor]) -> list[str]:

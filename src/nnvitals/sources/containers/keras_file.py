@@ -19,7 +19,7 @@ from nnvitals.sources.storage.strided import element_type, stored_tensor
 from nnvitals.sources.tensor import OPTIMIZER_STATE, Listing, Tensor, renamed
 
 _NUMBERED = re.compile(r"(?:(.*)/)?vars/(\d+)")
-_DEPTHWISE = re.compile(r'"class_name": "DepthwiseConv\dD", "config": \{"name": "([^"]+)"')
+_CLASS_AND_NAME = re.compile(r'"class_name": "(\w+)", "config": \{"name": "([^"]+)"')
 # Keras 3 numbers a layer's variables. Their names, by a word in the layer's class.
 _VARIABLES = {
     "cell": ("kernel", "recurrent_kernel", "bias"),
@@ -79,9 +79,9 @@ def _list_hdf5(file: File) -> list[Tensor]:
                 tensors.append(_describe(file, path, item))
             elif item is not None and path.endswith("/vars"):
                 layer_names[path.removesuffix("/vars")] = _text(item.attrs.get("name"))
-        depthwise = _DEPTHWISE.findall(_text(root.attrs.get("model_config")))
+        declared = _CLASS_AND_NAME.findall(_text(root.attrs.get("model_config")))
     limits.check_expansion(sum(tensor.size for tensor in tensors), file.size)
-    return _named(tensors, layer_names, depthwise)
+    return _named(tensors, layer_names, {name: kind for kind, name in declared})
 
 
 def _text(attribute: object) -> str:
@@ -105,7 +105,9 @@ def _describe(file: File, path: str, dataset: Any) -> Tensor:
     return replace(tensor, aside=OPTIMIZER_STATE) if path.startswith("optimizer") else tensor
 
 
-def _named(tensors: list[Tensor], layers: Mapping[str, str], depthwise: list[str]) -> list[Tensor]:
+def _named(
+    tensors: list[Tensor], layers: Mapping[str, str], classes: Mapping[str, str]
+) -> list[Tensor]:
     """Name each variable as a live model would: by its layers' names, then its own."""
     variables = defaultdict[str, dict[int, Tensor]](dict)
     for tensor in tensors:
@@ -127,7 +129,7 @@ def _named(tensors: list[Tensor], layers: Mapping[str, str], depthwise: list[str
         else:  # before Keras 3: model_weights/layer/scopes/variable:0
             parts = tensor.name.removeprefix("model_weights/").removesuffix(":0").split("/")
             parts = parts[1:] if parts[0] in parts[1:-1] else parts
-            kind = "depthwise_conv" if len(parts) > 1 and parts[-2] in depthwise else ""
+            kind = classes.get(parts[-2], "") if len(parts) > 1 else ""
         names.append(".".join(parts))
         kinds.append(kind)
     return list(map(as_variable_of, kinds, renamed(tensors, names)))

@@ -36,8 +36,8 @@ _USES = {
     "ConvInteger": [Use("conv", 1, None, 3)],
     "QLinearConv": [Use("conv", 3, 4, 5)],
     "DynamicQuantizeLSTM": [
-        Use("recurrent", 1, 7, 8, "weight_ih"),
-        Use("recurrent", 2, 9, 10, "weight_hh"),
+        Use("recurrent", 1, 8, 9, "weight_ih"),
+        Use("recurrent", 2, 10, 11, "weight_hh"),
     ],
 }
 _SEEN_THROUGH = ("Identity", "Cast", "CastLike", "Transpose", "DequantizeLinear", "QuantizeLinear")

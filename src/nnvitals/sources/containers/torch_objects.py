@@ -64,17 +64,23 @@ def list_module(model: torch.nn.Module) -> Listing:
             tensor = as_weight_of([kind.__name__ for kind in type(owner).__mro__], tensor)
         tensors.append(replace(tensor, buffer=name in buffers and not is_weight))
     for name, module in modules.items():
-        # torch's own quantised layers hide their weights from both listings, behind a method.
-        if type(module).__module__.startswith("torch.ao.") and callable(
-            weight := getattr(module, "weight", None)
-        ):
-            tensors.append(describe_torch_tensor(f"{name}.weight".lstrip("."), weight()))
+        for leaf, value in _hidden_tensors(module).items():
+            if (full := f"{name}.{leaf}".lstrip(".")) not in parameters and full not in buffers:
+                tensors.append(describe_torch_tensor(full, value))
     return Listing(
         type(model).__name__,
         tensors,
         config=lambda name: _as_dict(getattr(model, "config", None)),
         adapter_config=lambda: _active_adapter(model),
     )
+
+
+def _hidden_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """What quantised layers keep outside their parameters and buffers."""
+    library = type(module).__module__
+    if library.startswith("torch.ao.") and callable(weight := getattr(module, "weight", None)):
+        return {"weight": weight()}
+    return module.state_dict() if library.startswith("bitsandbytes.") else {}
 
 
 def as_weight_of(classes: Sequence[str], tensor: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ SCHEMES = {
     "awq": r"\bqweight int32$",
     "mlx": r"\bweight uint32$",
     "compressed_tensors": r"\bweight_packed int32$",
-    "fp4": r"(\bweight|\bweight_packed|_blocks) uint8$",
+    "fp4": r"(\bweight|\bweight_packed|_blocks) uint8$|\bweight int8$",
     "scaled": r" (int8|float8_e[45]\w+)$",
 }
 _PATTERNS = {module: re.compile(pattern) for module, pattern in SCHEMES.items()}

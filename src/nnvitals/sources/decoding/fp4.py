@@ -26,6 +26,8 @@ def decode(codes: Tensor, parts: Parts) -> Tensor | None:
         return decoded(transposed(fp4_groups(rows, 2 * rows.shape[-1], scales)), "mxfp4", name)
 
     name = codes.sibling("weight")
+    if codes.dtype == "int8":
+        return _labelled_as_int8(codes, parts)
     scale = parts.take(f"{name}_scale")
     if not scale or scale.dtype not in ("uint8", "float8_e8m0fnu", "float8_e4m3fn"):
         return None
@@ -38,6 +40,15 @@ def decode(codes: Tensor, parts: Parts) -> Tensor | None:
     overall = factor or parts.need(f"{name}_global_scale")
     weights = blockwise(np.multiply if factor else np.divide, weights, overall, weights.shape)
     return decoded(weights, "nvfp4", name)
+
+
+def _labelled_as_int8(codes: Tensor, parts: Parts) -> Tensor | None:
+    """The 4-bit experts of an fp8 model. Only their scales tell them from real int8."""
+    scale = parts.peek(f"{codes.name}_scale_inv", codes.sibling("scale"), f"{codes.name}_scale")
+    in_fp8_model = parts.settings.get("quant_method") == "fp8"
+    if not scale or not (in_fp8_model or scale.dtype in ("uint8", "float8_e8m0fnu")):
+        return None
+    return decoded(fp4_groups(codes, 2 * codes.shape[-1], parts.need(scale.name)), "mxfp4")
 
 
 def fp4_groups(packed: Tensor, width: int, scale: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ _PART = re.compile(
     r"(.*)[._]lora[._](?:embedding_)?(A|B|down|up|magnitude_vector)(?:\.(?!weight$)([^.]+))?"
     r"(?:\.weight)?"
 )
+_REPLACED = "replaced by the adapter's own copy"
 _SYNONYMS = {"down": "A", "up": "B"}
 _WRAPPING = re.compile(r"^base_model\.model\.|\.base_layer(?=\.)")
 
@@ -44,8 +46,7 @@ def apply_adapter(listing: Listing, base: Listing | None) -> Listing:
     if not factors:
         return listing
     whole_model = any(".base_layer." in tensor.name for tensor in factors + listing.tensors)
-    tensors = renamed(listing.tensors, [_WRAPPING.sub("", t.name) for t in listing.tensors])
-    updates, tensors = _find_updates(tensors, config)
+    updates, tensors = _find_updates(_unwrapped(listing.tensors, config), config)
     if base:
         return replace(base, source=listing.source, tensors=_merge(updates, tensors, base, config))
     if whole_model and any(not _PART.match(t.name) and t.module in updates for t in tensors):
@@ -59,7 +60,20 @@ def apply_adapter(listing: Listing, base: Listing | None) -> Listing:
     alone = {update.up.name: _alone(module, update) for module, update in updates.items()}
     tensors = [alone.get(tensor.name, tensor) for tensor in tensors]
     note = "These are the adapter's updates. With --base, the merged weights are analysed."
-    return replace(listing, tensors=tensors).noting(*[note][: len(updates)])
+    return replace(listing, tensors=tensors).noting(*([note] if updates else []))
+
+
+def _unwrapped(tensors: list[Tensor], config: Config) -> list[Tensor]:
+    """Undo PEFT's renaming. A module that it trains in full is there twice, old and new."""
+    trained = f".modules_to_save.{config.get('adapter_name', 'default')}."
+    names = {tensor.name for tensor in tensors}
+    tensors = [
+        replace(t, aside=_REPLACED)
+        if ".original_module." in t.name and t.name.replace(".original_module.", trained) in names
+        else t
+        for t in tensors
+    ]
+    return renamed(tensors, [_WRAPPING.sub("", t.name).replace(trained, ".") for t in tensors])
 
 
 def _find_updates(tensors: list[Tensor], config: Config) -> tuple[dict[str, Update], list[Tensor]]:
@@ -133,7 +147,7 @@ def _merge(
             name = find(tensor.name) or tensor.name
             if name in tensors:
                 old = tensors[name].named(f"{name} (base)")
-                replaced.append(replace(old, aside="replaced by the adapter's own copy"))
+                replaced.append(replace(old, aside=_REPLACED))
             tensors[name] = own.pop(tensor.name).named(name)
 
     targets = {module: tensors.get(find(f"{module}.weight") or "") for module in updates}
@@ -156,7 +170,7 @@ def _merge(
     return [*tensors.values(), *replaced, *own.values()]
 
 
-def _finder(names: list[str]) -> Any:
+def _finder(names: list[str]) -> Callable[[str], str | None]:
     """Match names whole, or when one has a prefix, such as "transformer.", that the other lacks."""
     known, shortened = set(names), defaultdict(list)
     for name in names:

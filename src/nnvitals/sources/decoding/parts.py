@@ -15,15 +15,17 @@ class Parts:
     def has(self, *names: str) -> bool:
         return all(name in self._tensors for name in names)
 
+    def peek(self, *names: str) -> Tensor | None:
+        """Return the first of these tensors that exists."""
+        return next((self._tensors[name] for name in names if name in self._tensors), None)
+
     def take(self, *names: str) -> Tensor | None:
-        """Return the first of these tensors that exists, and count it as part of the layer."""
-        for name in names:
-            if tensor := self._tensors.get(name):
-                self.taken.add(name)
-                if tensor.problem:
-                    raise InputError(f"a part of it cannot be read: {tensor.problem}")
-                return tensor
-        return None
+        """The same, and count it as part of the layer."""
+        if tensor := self.peek(*names):
+            self.taken.add(tensor.name)
+            if tensor.problem:
+                raise InputError(f"a part of it cannot be read: {tensor.problem}")
+        return tensor
 
     def need(self, name: str) -> Tensor:
         if not (tensor := self.take(name)):

@@ -10,6 +10,8 @@ def decode(codes: Tensor, parts: Parts) -> Tensor | None:
     names = [f"{codes.name}_scale_inv", f"{codes.name}_scale"]
     if codes.leaf == "weight" and codes.dtype != "int8":
         names.append(codes.sibling("scale_weight"))  # as ComfyUI calls it
+        if (own := parts.peek(codes.sibling("scale"))) and own.dtype == "float8_e8m0fnu":
+            names.append(own.name)  # as DeepSeek does
     if not (scale := parts.take(*names)):
         return None
     kind = "int8" if codes.dtype == "int8" else "fp8"

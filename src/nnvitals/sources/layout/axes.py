@@ -166,6 +166,8 @@ def _one_kernel(name: str, shape: Shape, bias: Shape | None) -> list[str]:
         return [window + "oo"] if bias is None or len(bias) == 1 else []
     if len(shape) == 3 and (bias == shape[1:] or (bias is None and _HEADS_OUT.search(name))):
         return ["ioo"]
+    if "transpose" in leaf and bias == shape[-2:-1]:
+        return [window + "oi"]
     if bias not in (None, shape[-1:]) or len(window) > 3:
         return []
     in_attention = re.search(r"att(n|ention)\w*\.(out|o|output|out_proj|proj)\.kernel$", name, re.I)

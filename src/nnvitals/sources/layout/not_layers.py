@@ -15,7 +15,7 @@ _STATE = {
     "fixed table": (
         r"\b(inv_freq|freqs_cis|(cos|sin)_cached?(_\w+)?|mel_filters|pe|relative_coords_table"
         r"|rotary_emb\.weight|embed_positions\._?(weights|float_tensor)|featurizer\.fb"
-        r"|(mel|forward|inverse)_basis|mel_scale\.fb)$"
+        r"|(mel|forward|inverse)_basis|mel_scale\.fb|i?stft\.weight)$"
     ),
     "running statistic": r"\b((running|moving)_(mean|var\w*)|num_batches_tracked)$|^batch_stats\.",
     OPTIMIZER_STATE: r"\b((max_)?exp_avg(_sq)?|momentum_buffer|square_avg)$",
