@@ -1,4 +1,4 @@
-"""Each decoder against the library that owns its scheme, or a fixture built to its specification."""
+"""Each decoder against the library that owns its scheme, or else against its specification."""
 
 import json
 

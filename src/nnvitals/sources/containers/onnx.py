@@ -41,6 +41,7 @@ _USES = {
     ],
 }
 _SEEN_THROUGH = ("Identity", "Cast", "CastLike", "Transpose", "DequantizeLinear", "QuantizeLinear")
+_LONGEST_CHAIN = 8
 _NAMED_WEIGHT = re.compile(r"(^|[./])\w*(weight|kernel)\w*$")
 
 
@@ -74,7 +75,11 @@ def list_tensors(file: File, folder: Folder) -> Listing:
 def _weight(graph: Graph, node: Node, use: Use) -> Tensor | None:
     """Follow an input back to the stored tensor that it comes from, if there is one."""
     name, between = node.input(use.weight), list[Node]()
-    while (maker := graph.maker.get(name)) and maker.op in _SEEN_THROUGH and len(between) < 8:
+    while (
+        (maker := graph.maker.get(name))
+        and maker.op in _SEEN_THROUGH
+        and len(between) < _LONGEST_CHAIN
+    ):
         name = maker.input(0)
         between.append(maker)
     if use.role == "embedding" and name not in graph.stored:  # Constant nodes hold lookup tables
@@ -113,6 +118,9 @@ def _recipe(graph: Graph, node: Node, use: Use, codes: Tensor, between: list[Nod
     if between and (step := between[-1]).op == "DequantizeLinear":
         scale, zero = step.input(1), step.input(2)
         axis, block = step.integer("axis", 1), step.integer("block_size", 0)
+    elif node.op == "Gather":  # the codes go on to an integer operator, which scales its product
+        scale, zero = (_named_part(graph, codes, part) for part in ("scale", "zero_point"))
+        scale, axis, block = zero and scale, 1, 0
     elif not between:
         scale, zero = node.input(use.scale), node.input(use.zero)
         scale = scale or (_later_scale(graph, codes, after) if "Integer" in node.op else "")
@@ -128,9 +136,15 @@ def _recipe(graph: Graph, node: Node, use: Use, codes: Tensor, between: list[Nod
     return Linear(scales, zeros, axis, block)
 
 
+def _named_part(graph: Graph, codes: Tensor, part: str) -> str:
+    """ONNX Runtime's quantiser names the parts of X_quantized after X."""
+    name = f"{codes.name.removesuffix('_quantized')}_{part}"
+    return name if name in graph.stored else ""
+
+
 def _later_scale(graph: Graph, codes: Tensor, cast: Node | None) -> str:
     """An integer product is cast, then multiplied by the input's scale times the weight's."""
-    if (named := codes.name.removesuffix("_quantized") + "_scale") in graph.stored:
+    if named := _named_part(graph, codes, "scale"):
         return named
     product = graph.user.get(cast.outputs[0]) if cast and cast.op == "Cast" else None
     makers = [graph.maker.get(name) for name in product.inputs] if product else []
@@ -141,6 +155,6 @@ def _later_scale(graph: Graph, codes: Tensor, cast: Node | None) -> str:
 
 def _better_name(name: str, node: Node, use: Use) -> str:
     """Exporters leave a folded weight a name such as onnx::MatMul_787."""
-    name = re.sub(r"_(quantized|Q[248])$", "", name)
+    name = re.sub(r"(_[Tt]ransposed|_quantized|_Q[248])+$", "", name)
     scope = "" if _NAMED_WEIGHT.search(name) else node.scope
     return f"{scope}.{use.leaf}" if scope else name
