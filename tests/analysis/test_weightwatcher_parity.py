@@ -1,3 +1,5 @@
+import inspect
+import re
 from functools import cache
 from pathlib import Path
 
@@ -73,3 +75,15 @@ def test_every_default_column_of_a_live_run(shape, dead_units):
         if column == "sv_min" and ours.rf > 1:  # WeightWatcher reports the largest slice minimum
             value = svd_spectrum(weight)[0] ** 0.5
         assert getattr(ours, column) == pytest.approx(value), column
+
+
+def test_the_docs_account_for_every_option_and_column():
+    docs = Path(__file__).parents[2] / "docs"
+    text = (docs / "weightwatcher.md").read_text()
+    weights = {"layer.weight": torch.tensor(heavy_tailed(60, 50))}
+    watcher = weightwatcher.WeightWatcher()
+    everything = dict.fromkeys(["mp_fit", "randomize", "detX", "vectors"], True)
+    theirs = watcher.analyze(model=weights, fix_fingers="clip_xmax", **everything)
+    renamed = set(theirs) - set(nv.analyze(weights, extras="all").to_pandas())
+    names = [*renamed, *inspect.signature(watcher.analyze).parameters]
+    assert not [name for name in names if not re.search(f"`{name}[`=]", text)]
