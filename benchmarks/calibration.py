@@ -15,6 +15,7 @@ import ml_dtypes
 import numpy as np
 import pandas as pd
 from markdown_table import print_table
+from reference_models import MODELS
 
 import nnvitals as nv
 
@@ -36,13 +37,6 @@ SHAPES = {
     (256, 64, 1, 1): 10,
     (64, 128, 5): 5,
 }
-MODELS = [
-    "openai-community/gpt2",
-    "google-bert/bert-base-uncased",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "microsoft/resnet-50",
-    "sentence-transformers/all-MiniLM-L6-v2",
-]
 DRAWS = 200
 POWER_LAWS = {
     "power-law covariance, alpha 1.7, 256x128": lambda: e.planted(1.7, 256, 128),

@@ -25,6 +25,7 @@ import numpy as np
 import pandas as pd
 from huggingface_hub import hf_hub_download
 from markdown_table import print_table
+from reference_models import MODELS
 
 import nnvitals as nv
 from nnvitals.analysis import layer
@@ -33,13 +34,6 @@ from nnvitals.spectra.bulk import Bulk
 from nnvitals.spectra.extras import EXTRAS
 from nnvitals.spectra.noise import NoiseTest
 
-MODELS = [
-    "openai-community/gpt2",
-    "google-bert/bert-base-uncased",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "microsoft/resnet-50",
-    "sentence-transformers/all-MiniLM-L6-v2",
-]
 # Everything that a verdict needs beyond the spectrum and the fit, and a stand-in that is free.
 VERDICT_STEPS = [
     (layer, "alpha_interval", lambda *_: (3, 3)),

@@ -17,7 +17,7 @@ from nnvitals.analysis.tables import (
 )
 from nnvitals.sources.inventory import Skipped
 from nnvitals.spectra.extras import EXTRAS, columns_of
-from nnvitals.terminal import plain as plain
+from nnvitals.terminal import plain
 
 _WIDTH = 80
 _UNPRINTED = re.compile("conclusion|_var_|entropy")
