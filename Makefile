@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test benchmark
+.PHONY: demo test benchmark study
 
 demo: .venv-demo/installed
 	.venv-demo/bin/nnvitals demo
@@ -13,6 +13,11 @@ test: .venv/installed
 
 benchmark: .venv/installed
 	.venv/bin/python benchmarks/versus_weightwatcher.py
+	.venv/bin/python benchmarks/metric_costs.py
+
+study: .venv/installed
+	.venv/bin/python benchmarks/study.py
+	.venv/bin/python benchmarks/calibration.py
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
