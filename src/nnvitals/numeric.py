@@ -1,5 +1,6 @@
 """Turning callers' numbers into finite double-precision arrays."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ def real_array(value: object, what: str, *, remedy: str) -> Floats:
     if array.dtype.kind == "c":
         raise InputError(f"{what} must be real, not complex. {remedy}")
     return array
+
+
+def positive_count(value: object, what: str) -> int:
+    if not (isinstance(value, Integral) and int(value) >= 1):
+        raise InputError(f"{what} must be a whole number of at least 1; got {value!r}.")
+    return int(value)
 
 
 def format_index(index: tuple[Any, ...]) -> str:

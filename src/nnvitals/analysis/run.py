@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from numbers import Integral
 
 from nnvitals.analysis.progress import with_progress
 from nnvitals.analysis.scheduler import Job, Result, default_workers, measure_all
-from nnvitals.errors import InputError
+from nnvitals.numeric import positive_count
 
 
 def count_workers(workers: int | None) -> int:
-    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
-        raise InputError(f"workers must be a whole number of at least 1; got {workers!r}.")
-    return int(workers or default_workers())
+    return default_workers() if workers is None else positive_count(workers, "workers")
 
 
 def run_jobs(

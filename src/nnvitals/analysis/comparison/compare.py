@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 from nnvitals.analysis.comparison.change import LayerChange, measure_change
@@ -10,7 +9,7 @@ from nnvitals.analysis.comparison.pairing import pair_up, refuse_bare_adapter, u
 from nnvitals.analysis.comparison.result import Comparison, summarise_changes
 from nnvitals.analysis.run import count_workers, run_jobs
 from nnvitals.analysis.tables import first_of
-from nnvitals.errors import InputError
+from nnvitals.numeric import positive_count
 from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
 
@@ -45,14 +44,13 @@ def compare(
     >>> round(layer.distance, 9), round(layer.cka, 9), layer.significant
     (0.5, 1.0, False)
     """
-    if not (isinstance(directions, Integral) and directions >= 1):
-        raise InputError(f"directions must be a whole number of at least 1; got {directions!r}.")
+    directions = positive_count(directions, "directions")
     workers, reading = count_workers(workers), source_options(**options)
     old = take_inventory(before, unfiltered(reading), base)
     refuse_bare_adapter(old)
     new = take_inventory(after, unfiltered(reading), before if base is None else base)
     pairing = pair_up(old, new, reading, rename)
-    measure = partial(measure_change, directions=int(directions))
+    measure = partial(measure_change, directions=directions)
     layers = run_jobs(measure, pairing.pairs, workers, progress)
     return Comparison(
         before=old.source,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from nnvitals.analysis.history.result import PassedOver
 from nnvitals.errors import InputError, InputTypeError, NotFoundError, storage_errors
 from nnvitals.paths import user_path
+from nnvitals.sources.containers.arrays import is_array
 from nnvitals.sources.containers.formats import SUFFIXES
 from nnvitals.sources.containers.shards import SHARD
 
@@ -48,7 +49,7 @@ def find_run(given: object) -> Run:
         steps = [int(step) for step in given if isinstance(step, Integral)]
         if steps and len(steps) == len(given):
             return Run("checkpoints", [Entry(step, given[step]) for step in sorted(steps)], [], [])
-    elif isinstance(given, Iterable) and (sources := list(given)):
+    elif isinstance(given, Iterable) and not is_array(given) and (sources := list(given)):
         return _listed(sources)
     raise InputTypeError(
         "track takes a run's folder, a list of checkpoints, or a mapping of whole steps to "

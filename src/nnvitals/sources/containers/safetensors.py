@@ -15,7 +15,7 @@ from nnvitals.sources.storage.strided import stored_tensor
 from nnvitals.sources.tensor import Listing, Shape
 
 # Header code: our name and the bits in one element.
-_DTYPES = {
+DTYPES = {
     "BF16": ("bfloat16", 16),
     "BOOL": ("bool", 8),
     "C64": ("complex64", 64),
@@ -66,7 +66,7 @@ def _parse_entry(name: str, entry: object) -> tuple[str, Shape, int, int]:
             and begin <= end
         ):
             # A type that is newer than this table is listed, so that it is skipped by name.
-            dtype, bits = _DTYPES.get(code, (f"type {code}", None))
+            dtype, bits = DTYPES.get(code, (f"type {code}", None))
             if bits and math.prod(shape) * bits != 8 * (end - begin):
                 raise ValueError(f"the shape of {name!r} does not match its length in bytes")
             return dtype, tuple(shape), begin, end
