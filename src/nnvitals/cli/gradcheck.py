@@ -38,7 +38,10 @@ def gradcheck_command(
         f, grad_f = _find_functions(function, gradient)
         result = verify_gradient(f, grad_f, x, seed=seed, exhaustive=exhaustive, progress=not quiet)
     if as_json:  # a claimed NaN or infinity becomes null
-        strict = json.loads(json.dumps(asdict(result)), parse_constant=lambda _: None)
+        document = asdict(
+            result, dict_factory=lambda kept: {k: v for k, v in kept if k != "samples"}
+        )
+        strict = json.loads(json.dumps(document), parse_constant=lambda _: None)
         click.echo(json.dumps(strict, indent=1))
     else:
         click.echo(result)

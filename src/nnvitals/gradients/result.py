@@ -1,8 +1,8 @@
 """What a check of a gradient found, and how it prints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from nnvitals.numeric import format_index
 from nnvitals.terminal import plain
@@ -33,6 +33,16 @@ class Mismatch:
         )
 
 
+class Sample(NamedTuple):
+    """One slope that was read: of an entry, or along a probe of many, where `entry` is None."""
+
+    entry: tuple[int, ...] | None
+    claimed: float
+    measured: float
+    error_bar: float
+    wrong: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class ArgumentCheck:
     """The verdict on one array. docs/gradients.md defines the fields."""
@@ -45,6 +55,9 @@ class ArgumentCheck:
     detection_limit: float | None = None
     scale_limit: float | None = None
     mismatches: tuple[Mismatch, ...] = ()
+    shape: tuple[int, ...] = ()
+    entries_read: int = 0  # on their own, not as part of a probe
+    samples: tuple[Sample, ...] = field(default=(), repr=False)  # at most 1,024, for pictures
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

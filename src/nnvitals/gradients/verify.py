@@ -43,7 +43,7 @@ def verify_gradient(
     """
     options.require_callable(f=f, grad_f=grad_f)
     settings = options.settings(seed, exhaustive, progress)
-    pair = _Pair(f, grad_f, _as_arrays(x))
+    pair = Pair(f, grad_f, as_arrays(x))
     if not np.isfinite(pair.at_x):
         return not_finite_at_x()
     claims = pair.claims(pair.point)
@@ -73,12 +73,12 @@ def _is_numbers(value: object) -> bool:
     return isinstance(value, Number)
 
 
-def _as_arrays(x: Any, name: str = "x") -> Any:
+def as_arrays(x: Any, name: str = "x") -> Any:
     """Make each leaf a floating-point array. A list of plain numbers is one array."""
     if isinstance(x, Mapping):
-        return {key: _as_arrays(value, f"{name}[{key!r}]") for key, value in x.items()}
+        return {key: as_arrays(value, f"{name}[{key!r}]") for key, value in x.items()}
     if isinstance(x, list | tuple) and not _is_numbers(x):
-        items = [_as_arrays(value, f"{name}[{i}]") for i, value in enumerate(x)]
+        items = [as_arrays(value, f"{name}[{i}]") for i, value in enumerate(x)]
         return getattr(x, "_make", type(x))(items)
     values = finite_array(to_numpy(x) if is_torch(x) else x, name)
     if not is_inexact(x):
@@ -86,7 +86,7 @@ def _as_arrays(x: Any, name: str = "x") -> Any:
     return x if is_torch(x) or is_jax(x) else np.asarray(x)
 
 
-class _Pair:
+class Pair:
     """A function and its claimed gradient, called on copies of x."""
 
     def __init__(self, f: Function, grad_f: Function, x: Any) -> None:
@@ -94,15 +94,18 @@ class _Pair:
         self.arrays = leaves(x, "x")
         if not any(np.prod(array.shape) for array in self.arrays.values()):
             raise InputError("x is empty. Pass the point at which to check the gradient.")
-        self._inputs = Inputs(self.arrays)
-        self.point = [argument.values for argument in self._inputs.arguments]
+        self.inputs = Inputs(self.arrays)
+        self.point = [argument.values for argument in self.inputs.arguments]
         self._output = f(self._copy(self.point))
         self.at_x = _scalar(self._output)
         self.swapped: set[str] = set()  # claims to read with their last two axes exchanged
 
     def _copy(self, parts: list[Floats]) -> Any:
-        arrays = dict(zip(self.arrays, self._inputs.join(parts), strict=True))
+        arrays = dict(zip(self.arrays, self.inputs.join(parts), strict=True))
         return map_leaves(lambda name, _: arrays[name], self._x, "x")
+
+    def value(self, parts: list[Floats]) -> complex:
+        return _scalar(self._f(self._copy(parts)))
 
     def claims(self, parts: list[Floats]) -> dict[str, Any]:
         found = _mirror(self._x, self._grad_f(self._copy(parts)), "x")
@@ -122,12 +125,12 @@ class _Pair:
     ) -> GradientCheck:
         def arrange(claims: dict[str, Any]) -> list[Floats]:
             arrays = [to_numpy(claim) for claim in claims.values()]
-            return self._inputs.split(np.conj(turn * a) if conjugate else a for a in arrays)
+            return self.inputs.split(np.conj(turn * a) if conjugate else a for a in arrays)
 
         claims = self.claims(self.point)
         problem = Problem(
-            arguments=[replace(a, name=label + a.name) for a in self._inputs.arguments],
-            value=lambda parts: float((turn * _scalar(self._f(self._copy(parts)))).real),
+            arguments=[replace(a, name=label + a.name) for a in self.inputs.arguments],
+            value=lambda parts: float((turn * self.value(parts)).real),
             magnitude=abs(self.at_x),
             value_precision=coarsest([self._output]),
             claim=arrange(claims),
@@ -187,7 +190,7 @@ def _mirror(x: Any, gradient: Any, name: str) -> dict[str, Any]:
 
 
 def _judge_shapes(
-    pair: _Pair, claims: dict[str, Any], misshapen: set[str], settings: Settings
+    pair: Pair, claims: dict[str, Any], misshapen: set[str], settings: Settings
 ) -> GradientCheck:
     """A wrong shape is called a transposition only if transposing makes the gradient right."""
     shapes = {name: (np.shape(claims[name]), tuple(pair.arrays[name].shape)) for name in misshapen}

@@ -1,7 +1,7 @@
 """From readings to a verdict on each argument."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from nnvitals.gradients.engine.limits import Limits, find_limits, zero_limits
 from nnvitals.gradients.engine.precision import SINGLE
 from nnvitals.gradients.engine.problem import Indices, Problem
 from nnvitals.gradients.engine.survey import Progress, Survey
-from nnvitals.gradients.result import ArgumentCheck, GradientCheck, Mismatch, combine
+from nnvitals.gradients.result import ArgumentCheck, GradientCheck, Mismatch, Sample, combine
 from nnvitals.numeric import format_index
 
 SMALL_INPUT = 1024  # entries in all, up to which each is checked on its own
@@ -20,6 +20,7 @@ _SMALL_ARGUMENT = 16
 _SHARP, _PASSABLE = 0.003, 0.1  # limits on the blur: for no second look, and for a pass
 _MAX_RANDOMNESS = 1e-3
 _MAX_NON_FINITE = 5
+_MAX_SAMPLES = 1024
 
 _RANDOM = (
     "f is random: it gave different values at the same point. "
@@ -108,12 +109,13 @@ class _Judge:
             place = self._place(position, int(bad[0]))
             text = f"the gradient is infinite at {place}, and f may be that steep. Move x off it"
             return check(verdict="inconclusive", finding=text)
-        return check(
+        failed = check(
             verdict="fail",
             cause="non-finite",
             finding=f"the gradient is NaN or infinite in {bad.size:,} of its entries",
             mismatches=tuple(self._mismatch(position, reading) for reading in readings),
         )
+        return self._with_samples(position, failed, readings)
 
     def _from_pooled(self, position: int, pooled: Survey) -> ArgumentCheck | None:
         """Settle an argument from shared probes, unless it needs a look of its own."""
@@ -125,18 +127,24 @@ class _Judge:
         if wrong:
             if span.stop - span.start <= SMALL_INPUT:
                 return None
-            return self._fail(position, Evidence(pooled, position, cover))
+            failed = self._fail(position, Evidence(pooled, position, cover))
+            return self._with_samples(position, failed, cover)
         limits = find_limits(self._gauge, span, cover, [])
         return (
-            self._pass(position, limits, False)
+            self._with_samples(position, self._pass(position, limits, False), cover)
             if limits.blur <= _SHARP and limits.factor < 1
             else None
         )
 
     def _alone(self, position: int) -> ArgumentCheck:
-        gauge, span, entries = self._gauge, self._f.spans[position], self._entries(position)
+        entries = self._entries(position)
         one_by_one = self._one_by_one or entries.size <= _SMALL_ARGUMENT
-        survey = Survey(gauge, entries, one_by_one, self._settings.progress)
+        survey = Survey(self._gauge, entries, one_by_one, self._settings.progress)
+        check = self._from_survey(position, survey)
+        return self._with_samples(position, check, survey.cover if one_by_one else survey.readings)
+
+    def _from_survey(self, position: int, survey: Survey) -> ArgumentCheck:
+        gauge, span = self._gauge, self._f.spans[position]
         located = any(reading.disagrees and reading.is_entry for reading in survey.cover)
         limits = find_limits(gauge, span, survey.cover, survey.others)
         unsure = limits.blur > _SHARP or (survey.suspects and not located)
@@ -152,7 +160,7 @@ class _Judge:
             if zero and zero.blur <= _SHARP:
                 return self._pass_zero(position, zero)
         if limits.blur <= _PASSABLE and limits.factor < 1:
-            return self._pass(position, limits, one_by_one)
+            return self._pass(position, limits, survey.one_by_one)
         finding = self._obstacle(position, limits, survey)
         return ArgumentCheck(name=self._name(position), verdict="inconclusive", finding=finding)
 
@@ -222,6 +230,22 @@ class _Judge:
             cause=diagnosis.cause,
             factor=diagnosis.factor,
             mismatches=tuple(self._mismatch(position, reading) for reading in wrong),
+        )
+
+    def _with_samples(
+        self, position: int, check: ArgumentCheck, readings: list[Reading]
+    ) -> ArgumentCheck:
+        samples = []
+        for r in readings[:: math.ceil(len(readings) / _MAX_SAMPLES) or 1]:
+            entry = self._index(position, int(r.where[0])) if r.is_entry else None
+            unit = float(r.weights[0]) * math.sqrt(r.where.size)  # about the direction's length
+            values = r.claimed / unit, r.slope.value / unit, r.slope.reach / abs(unit)
+            samples.append(Sample(entry, *values, wrong=bool(r.disagrees)))
+        return replace(
+            check,
+            shape=self._f.problem.arguments[position].values.shape,
+            entries_read=sum(reading.is_entry for reading in readings),
+            samples=tuple(samples),
         )
 
     def _index(self, position: int, flat: int) -> tuple[int, ...]:
