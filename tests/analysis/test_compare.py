@@ -32,7 +32,7 @@ def direct(before, after, k=10):
     (ua, _, va), (ub, _, vb) = (np.linalg.svd(m, full_matrices=False) for m in (a, b))
     update = scipy.linalg.svdvals(b - a)
     shares = update[update > 0] / update.sum()
-    x, y = (a, b) if len(a) >= len(a.T) else (a.T, b.T)
+    x, y = (a.T, b.T) if len(a) >= len(a.T) else (a, b)  # a sample in each row
     norm = np.linalg.norm
     return {
         "distance": norm(b - a) / norm(a),

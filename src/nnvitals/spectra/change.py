@@ -1,8 +1,7 @@
 """How far a matrix A has moved in becoming B. docs/compare.md gives the formulas.
 
-Both are tall, and arrive in blocks of rows. Everything follows from four products of the shorter
-side. A kernel's slices count as the blocks of one block-diagonal matrix, whose spectrum is the
-pooled one.
+Both are tall, and arrive in blocks of rows. A kernel's slices count as the blocks of one
+block-diagonal matrix, whose spectrum is the pooled one.
 """
 
 import math
@@ -19,73 +18,71 @@ _TIE = 1e-5  # eigenvalues this close, in ratio, do not tell their vectors apart
 _RESOLUTION = 1e-14  # of the largest eigenvalue of a Gram matrix
 
 
-class Products:
-    """A^T A, B^T B, A^T B and D^T D for each slice, where D = B - A."""
-
-    def __init__(self, before: Iterable[Floats], after: Iterable[Floats]) -> None:
-        self.before, self.after, self.update = GramSum(), GramSum(), GramSum()
-        self.cross: Floats = np.zeros(1)
-        for a, b in zip(before, after, strict=True):
-            self.before.add(a)
-            self.after.add(b)
-            with np.errstate(all="ignore"):  # the two spectra name whatever went wrong
-                # Subtracting the products instead would lose a small update in their rounding.
-                self.update.add(b - a)
-                self.cross = self.cross + a.swapaxes(1, 2) @ b
+class Side(NamedTuple):
+    gram: Floats  # W^T W, for each slice
+    by_slice: Floats  # its ascending eigenvalues
 
 
-class Overlap(NamedTuple):
-    longer: float  # of the singular vectors along the longer side
-    shorter: float
+class Change(NamedTuple):
+    size: float  # the Frobenius norm of A
+    update: Floats  # the ascending eigenvalues of B - A
+    overlap_longer: float | None  # of the singular vectors along the longer side
+    overlap_shorter: float | None
 
 
-def update_spectrum(products: Products) -> Floats:
-    """The ascending eigenvalues of the update, with those lost in rounding set to 0."""
-    values: Floats = np.sort(np.linalg.eigvalsh(products.update.gram), axis=None).astype(float)
-    values[values < _RESOLUTION * values[-1]] = 0
-    return values
+def linear_cka(before: Side, after: Side) -> float:
+    """The cosine between the two Gram matrices."""
+    a, b = (
+        np.divide(side.gram, side.by_slice.max(), dtype=float).ravel() for side in (before, after)
+    )
+    return min(float(a @ b) / math.sqrt((a @ a) * (b @ b)), 1.0)
 
 
-def linear_cka(products: Products, before: Floats, after: Floats) -> float:
-    """Given the eigenvalues of both matrices, whose norms are those of their Gram matrices."""
-    a, b = float(before.max()), float(after.max())  # fourth powers must not overflow
-    cross = np.linalg.norm(products.cross / (math.sqrt(a) * math.sqrt(b)))
-    return min(float(cross**2 / (np.linalg.norm(before / a) * np.linalg.norm(after / b))), 1.0)
-
-
-def leading_count(wanted: int, *spectra: Floats) -> int:
+def leading_count(wanted: int, *sides: Side) -> int:
     """How many leading directions can be compared: up to half, and not ending within a tie."""
-    usable = np.ones(min(wanted, spectra[0].size // 2), bool)
-    for spectrum in spectra:
-        top = np.sort(spectrum, axis=None)[::-1][: usable.size + 1]
+    usable = np.ones(min(wanted, sides[0].by_slice.size // 2), bool)
+    for side in sides:
+        top = np.sort(side.by_slice, axis=None)[::-1][: usable.size + 1]
         usable &= top[:-1] - top[1:] > np.maximum(_TIE * top[:-1], 1e4 * _RESOLUTION * top[0])
     return int(np.flatnonzero(usable).max(initial=-1)) + 1
 
 
-def leading_overlap(products: Products, before: Floats, after: Floats, count: int) -> Overlap:
-    """The mean squared cosine of the angles between the two spans of `count` singular vectors.
+def leading_directions(side: Side, count: int) -> Floats:
+    """Return the `count` leading right singular vectors, as columns within their slices.
 
-    `before` and `after` hold ascending eigenvalues, one row for each slice.
+    The columns that a slice does not fill are zero.
     """
-    longer = shorter = 0.0
-    shares = _counts_by_slice(before, count), _counts_by_slice(after, count)
-    for i in np.flatnonzero(shares[0] * shares[1]):
-        a, a_sizes = _leading(products.before.gram[i], before[i], shares[0][i])
-        b, b_sizes = _leading(products.after.gram[i], after[i], shares[1][i])
-        shorter += float(np.square(a @ b.T).sum())
-        # A vector along the longer side is A v / s, so their products need no further reading.
-        longer += float(np.square((a / a_sizes) @ products.cross[i] @ (b / b_sizes).T).sum())
-    return Overlap(min(longer / count, 1.0), min(shorter / count, 1.0))
+    slices, columns = side.by_slice.shape
+    vectors = np.zeros((slices, columns, count))
+    leading = np.argsort(side.by_slice, axis=None)[::-1][:count]
+    for i, own in enumerate(np.bincount(leading // columns)):
+        if own:
+            top = side.by_slice[i, -1]
+            gram = np.divide(side.gram[i], top, dtype=float)
+            vectors[i, :, :own] = leading_vectors(gram, side.by_slice[i, ::-1] / top, own).T
+    return vectors
 
 
-def _counts_by_slice(by_slice: Floats, count: int) -> Floats:
-    least = np.sort(by_slice, axis=None)[-count]
-    counts: Floats = np.count_nonzero(by_slice >= least, axis=1)
-    return counts
+def change_between(
+    before: Iterable[Floats], after: Iterable[Floats], old: Floats, new: Floats
+) -> Change:
+    """Read both matrices together, given the leading directions of each."""
+    count = old.shape[2]
+    update, squared_size, products = GramSum(), 0.0, np.zeros((len(old), 2 * count, 2 * count))
+    for a, b in zip(before, after, strict=True):
+        update.add(b - a)  # subtracting Gram matrices would lose a small update in their rounding
+        squared_size += float(np.einsum("sij,sij->", a, a))
+        images = np.concatenate([a @ old, b @ new], axis=2)  # left vectors, times their values
+        products += images.swapaxes(1, 2) @ images
 
-
-def _leading(gram: Floats, ascending: Floats, count: int) -> tuple[Floats, Floats]:
-    """Return singular vectors as rows, and their singular values as a column."""
-    descending = ascending[::-1]
-    vectors = leading_vectors(gram / descending[0], descending / descending[0], count)
-    return vectors, np.sqrt(descending[:count, None])
+    values: Floats = np.sort(np.linalg.eigvalsh(update.gram), axis=None).astype(float)
+    values[values < _RESOLUTION * values[-1]] = 0
+    if not count:
+        return Change(math.sqrt(squared_size), values, None, None)
+    lengths = np.sqrt(products.diagonal(0, 1, 2))
+    lengths[lengths == 0] = 1
+    cosines = (products / lengths[:, :, None] / lengths[:, None, :])[:, :count, count:]
+    longer, shorter = (
+        min(float(np.square(c).sum()) / count, 1.0) for c in (cosines, old.swapaxes(1, 2) @ new)
+    )
+    return Change(math.sqrt(squared_size), values, longer, shorter)

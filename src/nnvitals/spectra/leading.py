@@ -1,6 +1,6 @@
 """The leading eigenvectors of a Gram matrix whose eigenvalues are already known.
 
-A full decomposition costs three times as much as the eigenvalues. Block Lanczos iteration finds
+A full decomposition costs up to three times as much as the eigenvalues. Lanczos iteration finds
 ten vectors for a fraction of that, and the known values show when it has found the right ones.
 """
 
@@ -8,10 +8,9 @@ import numpy as np
 
 from nnvitals.numeric import Floats
 
-_SMALL = 160  # up to this side, a full decomposition is as quick
-_SPARE = 2  # vectors in each block beyond those wanted
-_BLOCKS_BETWEEN_CHECKS = 4
-_ANGLE = 1e-8  # bound on the error of the subspace
+_SMALL = 200  # up to this side, a full decomposition is as quick
+_MOST_STEPS, _GROWTH = 600, 1.35  # of the steps, from one check to the next
+_ANGLE = 1e-7  # bound on the error of the subspace
 
 
 def leading_vectors(gram: Floats, descending: Floats, count: int) -> Floats:
@@ -21,25 +20,26 @@ def leading_vectors(gram: Floats, descending: Floats, count: int) -> Floats:
 
 
 def _lanczos(gram: Floats, descending: Floats, count: int) -> Floats | None:
-    side, width = len(gram), count + _SPARE
-    blocks = min(side * 2 // 3 // width, 60)
-    basis, images = np.empty((2, blocks * width, side))
-    block = np.random.default_rng(0).standard_normal((width, side))
+    steps = min(len(gram) // 2, _MOST_STEPS)
+    basis, reduced = np.empty((steps + 1, len(gram))), np.zeros((steps, steps))
+    start = np.random.default_rng(0).standard_normal(len(gram))
+    basis[0] = start / np.linalg.norm(start)
     # Davis and Kahan: the error of the subspace is at most the residual over this gap.
-    gap = descending[count - 1] - descending[count]
-    tolerance = max(_ANGLE * gap, 1e-13 * descending[0])
-    for done in range(1, blocks + 1):
-        start, stop = (done - 1) * width, done * width
-        for _ in range(2):  # once is not enough when the block lies almost within the basis
-            block = block - (block @ basis[:start].T) @ basis[:start]
-            block = np.linalg.qr(block.T)[0].T
-        basis[start:stop] = block
-        images[start:stop] = block = block @ gram
-        if done > _BLOCKS_BETWEEN_CHECKS and done % _BLOCKS_BETWEEN_CHECKS == 0:
-            values, mixtures = np.linalg.eigh(images[:stop] @ basis[:stop].T)
-            values, mixtures = values[: -count - 1 : -1], mixtures[:, : -count - 1 : -1].T
-            vectors: Floats = mixtures @ basis[:stop]
-            residual = np.linalg.norm(mixtures @ images[:stop] - values[:, None] * vectors)
-            if residual <= tolerance and values[-1] > descending[count] + gap / 2:
+    gap, check = descending[count - 1] - descending[count], 4 * count
+    for done in range(1, steps + 1):
+        known, image = basis[:done], gram @ basis[done - 1]
+        reduced[done - 1, :done] = along = known @ image
+        image -= along @ known
+        image -= (known @ image) @ known  # once is not enough after cancellation
+        if not (length := np.linalg.norm(image)):
+            return None
+        basis[done] = image / length
+        if done >= check:
+            values, mixtures = np.linalg.eigh(reduced[:done, :done])
+            mixtures, check = mixtures[:, : -count - 1 : -1].T, min(int(done * _GROWTH), steps)
+            converged = length * np.linalg.norm(mixtures[:, -1]) <= _ANGLE * gap
+            # A repeated eigenvalue is found only once at first, which lets a smaller one in.
+            if converged and values[-count] > descending[count] + gap / 2:
+                vectors: Floats = mixtures @ known
                 return vectors
     return None

@@ -13,8 +13,9 @@ from nnvitals.analysis.layer import Layer, cause_of, measure_layer
 from nnvitals.analysis.margin import alpha_margin
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
+from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra import change
-from nnvitals.spectra.gram import gram_spectrum
+from nnvitals.spectra.gram import GramSum, gram_spectrum
 from nnvitals.spectra.metrics import spectrum_metrics
 
 
@@ -76,34 +77,40 @@ def _measurements(pair: Pair, directions: int) -> Iterator[dict[str, Any]]:
         yield _unchanged(pair)
         return
 
-    products = change.Products(a.blocks(), b.blocks())
-    old, new = gram_spectrum(a.blocks, products.before), gram_spectrum(b.blocks, products.after)
-    before, after = measure_layer(pair.before, spectrum=old), measure_layer(b, spectrum=new)
-    yield {"changed": True, "before": before, "after": after}
+    before, old = _measure_side(a)
+    after, new = _measure_side(b)
+    yield {"changed": True, "before": replace(before, shape=pair.before.shape), "after": after}
 
-    update = change.update_spectrum(products)
-    yield {"update_eigenvalues": update * b.factor}
-    ranks = spectrum_metrics(update[None], b.N)
+    count = change.leading_count(directions, old, new)
+    vectors = change.leading_directions(old, count), change.leading_directions(new, count)
+    yield {"cka": change.linear_cka(old, new) if before.norm and after.norm else None}
+    del old, new
+    size, update, left, right = change.change_between(a.blocks(), b.blocks(), *vectors)
+    ranks, moved = spectrum_metrics(update[None], b.N), math.sqrt(update.sum())
     yield {
+        "size_before": size,
+        "update_size": moved,
         "update_rank": ranks.get("effective_rank"),
         "update_stable_rank": ranks.get("stable_rank"),
+        "update_eigenvalues": update * b.factor,
     }
-    size, moved = math.sqrt(old.by_slice.sum()), math.sqrt(update.sum())
-    yield {"size_before": size, "update_size": moved}
     if not size:
         raise InputError("zero before, so there is nothing to measure the change against")
     yield {"distance": moved / size}
     if not after.norm:
         raise InputError("zero after, so it has no directions to compare")
-
-    yield {"cka": change.linear_cka(products, old.by_slice, new.by_slice)}
-    if not (count := change.leading_count(directions, old.by_slice, new.by_slice)):
+    if left is None or right is None:
         raise InputError("no leading directions: the largest singular values are equal")
-    left, right = change.leading_overlap(products, old.by_slice, new.by_slice, count)
     if b.shape[0] < b.shape[1]:
         left, right = right, left
     yield {"overlap_left": left, "overlap_right": right, "overlap": (left + right) / 2}
     yield {"directions": count}
+
+
+def _measure_side(matrix: Matrix) -> tuple[Layer, change.Side]:
+    summed = GramSum(matrix.blocks())
+    spectrum = gram_spectrum(matrix.blocks, summed)
+    return measure_layer(matrix, spectrum=spectrum), change.Side(summed.gram, spectrum.by_slice)
 
 
 def _unchanged(pair: Pair) -> dict[str, Any]:
