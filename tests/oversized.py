@@ -55,6 +55,7 @@ FILES = {
     "safetensors nesting": (lambda: _safetensors(b'{"a":' + b"[" * 10**5), "not valid JSON"),
     "pickle nesting": (lambda: _nested_lists(10**5), "levels of nesting"),
     "pickle steps": (lambda: b"\x80\x02" + b"]" * 2 * limits.HEADER_STEPS, "operations"),
+    "pickle width": (lambda: pickle.dumps([[]] * 900_000), "tensors and containers"),
     "pickle length": (lambda: b"\x80\x04\x8e" + struct.pack("<Q", 2**40), "past a limit"),
     "pickle memo": (lambda: b"\x80\x02Nr\xff\xff\xff\xff.", "no tensors"),
     "zip expansion": (lambda: _zipped("a/data.pkl", pickle.dumps(bytes(2**27))), "expands"),

@@ -7,6 +7,7 @@ import flax.linen as linen
 import jax
 import jax.numpy as jnp
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 import torch
 import transformers
@@ -102,7 +103,6 @@ def test_a_flax_array_that_was_saved_in_chunks(tmp_path, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"use_ocdbt": False}, {"use_zarr3": True}])
 def test_a_flax_train_state_live_and_in_orbax(tmp_path, options):
     import optax
-    import orbax.checkpoint as ocp
     from flax.training.train_state import TrainState
 
     params = jax.tree.map(lambda x: jnp.asarray(x, jnp.bfloat16), checkpoints.flax_params())
@@ -114,12 +114,25 @@ def test_a_flax_train_state_live_and_in_orbax(tmp_path, options):
         assert len(tensors_in(result)) == len(jax.tree.leaves(state))
 
 
-def test_a_live_nnx_model():
+def test_an_nnx_model_live_and_in_orbax(tmp_path):
     rngs = nnx.Rngs(0)
     layers = nnx.Conv(8, 12, (3, 3), rngs=rngs), nnx.Linear(12, 16, rngs=rngs)
     model = nnx.Sequential(*layers, nnx.BatchNorm(16, rngs=rngs), nnx.Dropout(0.1, rngs=rngs))
     kernel, dense = (np.asarray(layer.kernel[...]) for layer in layers)
-    assert_spectra(nv.analyze(model), [kernel.transpose(3, 2, 0, 1), dense])
+    ocp.PyTreeCheckpointer().save(tmp_path / "state", nnx.state(model))
+    for source in model, nnx.state(model), tmp_path:
+        assert_spectra(nv.analyze(source), [kernel.transpose(3, 2, 0, 1), dense])
+
+
+def test_keras_quantisation_is_skipped_live_and_saved(tmp_path):
+    import keras
+
+    layers = [keras.layers.Embedding(16, 16), keras.layers.Dense(16)]
+    model = keras.Sequential([keras.Input((3,)), *layers])
+    model.quantize("int8")
+    model.save(tmp_path / "model.keras")
+    for source in model, tmp_path:
+        assert not nv.analyze(source).layers
 
 
 @pytest.mark.parametrize("suffix", [".keras", ".weights.h5", ".h5"])

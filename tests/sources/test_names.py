@@ -102,6 +102,8 @@ def test_weight_v_is_a_factor_only_beside_its_gain():
         ("rel_attn.q", (256, 4, 64), "layout unknown"),
         ("moe.w1", (128, 64, 32), "layout unknown"),
         ("q_proj.lora_A.default.weight", (16, 32), "LoRA"),
+        ("blk.0.attn_q.weight.lora_a", (16, 32), "kind of adapter"),
+        ("q_proj.lokr_w2", (16, 32), "kind of adapter"),
         ("q_proj.scales", (16, 32), "quantised layer"),
         ("q_proj.weight_scale_inv", (16, 32), "quantised layer"),
         ("nothing.weight", (0, 32), "empty"),

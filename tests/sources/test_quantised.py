@@ -262,10 +262,17 @@ def gptq(bits, symmetric, stored_less):
 
 
 @pytest.mark.parametrize("bits", [2, 3, 4, 8])
-@pytest.mark.parametrize(("label", "stored_less"), [("gptq", 1), ("gptq_v2", 0)])
-def test_gptq(tmp_path, bits, label, stored_less):
+@pytest.mark.parametrize(
+    ("settings", "stored_less"),
+    [
+        ({"quant_method": "gptq"}, 1),
+        ({"quant_method": "gptq", "checkpoint_format": "gptq_v2"}, 0),
+        ({"quant_method": "auto-round", "packing_format": "auto_round"}, 0),
+    ],
+)
+def test_gptq(tmp_path, bits, settings, stored_less):
     tensors, expected = gptq(bits, False, stored_less)
-    stored = save(tmp_path, tensors, {"quant_method": "gptq", "checkpoint_format": label})
+    stored = save(tmp_path, tensors, settings)
     check(tmp_path, stored, expected, f"gptq int{bits}")
 
 

@@ -30,7 +30,7 @@ def find_root(paths: Iterable[Sequence[str]]) -> str | None:
 def select(listing: Listing, weights: str | None) -> Listing:
     """Set aside all but the ordinary weights, or those that `weights` names."""
     tensors = [
-        replace(t, aside=OPTIMIZER_STATE) if _OPTIMIZER.search(t.name) else t
+        replace(t, aside=OPTIMIZER_STATE) if "opt" in t.name and _OPTIMIZER.search(t.name) else t
         for t in listing.tensors
     ]
     candidates = [tensor for tensor in tensors if not tensor.aside]

@@ -71,6 +71,11 @@ class Tensor:
         return self.name.rpartition(".")[2]
 
     @property
+    def ending(self) -> str:
+        """The name's last two steps. Many tensors share them, so answers about them are cached."""
+        return ".".join(self.name.rsplit(".", 2)[-2:])
+
+    @property
     def stored_name(self) -> str:
         return self.name if self.stored_as is None else self.stored_as
 

@@ -25,7 +25,9 @@ _FOLDER_FORMATS = {".metadata": "torch_distributed", "_METADATA": "orbax"}
 _PIPELINE = "model_index.json"
 # What the libraries call a model's main weights, in order of preference.
 _STEMS = ("model", "pytorch_model", "diffusion_pytorch_model", "adapter_model", "tf_model")
-_NOT_WEIGHTS = re.compile(r"\.|(optimizer|scheduler|scaler|training_args|rng_state)[^/]*$")
+_NOT_WEIGHTS = re.compile(
+    r"\.|(optimizer|scheduler|scaler|training_args|rng_state|tokenizer|openvino)[^/]*$"
+)
 
 
 def list_named_file(folder: Folder, name: str) -> Listing:

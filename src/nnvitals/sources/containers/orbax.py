@@ -1,5 +1,6 @@
 """An Orbax checkpoint: `_METADATA` names the arrays, and TensorStore reads them without JAX."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 from nnvitals.extras import require
 from nnvitals.sources import limits
 from nnvitals.sources.storage.files import Folder, inside, read_json
-from nnvitals.sources.tensor import Listing, Tensor
+from nnvitals.sources.tensor import Listing, Tensor, renamed
+
+_SMALL_CHUNK = 1 << 21  # elements
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class StoreReader:
         return np.atleast_1d((store[start:stop] if store.ndim else store).read().result())
 
     def at(self, index: tuple[int | slice, ...]) -> "StoreReader":
-        """Read one layer of a stack, without decompressing the chunks of the others."""
+        """Read one layer of a stack, and only the chunks that hold it."""
         return replace(self, index=index)
 
 
@@ -45,9 +48,14 @@ def list_tensors(folder: Folder) -> Listing:
     for name, (spec, future) in opening.items():
         store = future.result()
         declared += store.size
-        tensors.append(Tensor(name, tuple(store.shape), store.dtype.name, StoreReader(spec)))
+        # A chunk is decompressed whole, however few of its rows are wanted.
+        chunk = store.chunk_layout.read_chunk.shape or ()
+        large = math.prod(chunk) > min(store.size // 4, _SMALL_CHUNK)
+        shape, dtype = tuple(store.shape), store.dtype.name
+        tensors.append(Tensor(name, shape, dtype, StoreReader(spec), scattered=large))
     limits.check_expansion(declared, sum(file.stat().st_size for file in path.rglob("*")))
-    return Listing(folder.label, tensors)
+    # NNX keeps each array in a variable's "value".
+    return Listing(folder.label, renamed(tensors, [t.name.removesuffix(".value") for t in tensors]))
 
 
 def _spec(path: Path, name: str, metadata: dict[str, Any]) -> dict[str, Any]:

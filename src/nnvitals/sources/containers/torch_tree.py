@@ -46,6 +46,7 @@ def find_tensors(root: Any) -> list[Found]:
                 if isinstance(child, Call | dict | list | tuple):
                     inner = Found((*place.path, key), child, owner, buffer, optimizer, whole)
                     queue.append(((*order, i), inner))
+                    limits.check(len(queue), 2 * limits.TENSORS, "tensors and containers")
     return [place for _, place in sorted(found, key=lambda pair: pair[0])]
 
 

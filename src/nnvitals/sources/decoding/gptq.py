@@ -9,7 +9,14 @@ from nnvitals.sources.decoding.parts import Parts
 from nnvitals.sources.tensor import Tensor
 
 # What to add to a stored zero point, by the config's name for the format.
-_SHIFTS = {"gptq": 1, "gptq_v2": 0}
+_SHIFTS = {
+    "gptq": 1,
+    "gptq_v2": 0,
+    "auto_round:auto_gptq": 1,
+    "auto_round:gptqmodel": 0,
+    "auto_round": 0,
+}
+_LABELS = ("checkpoint_format", "packing_format", "format")
 
 
 def decode(words: Tensor, parts: Parts) -> Tensor | None:
@@ -18,7 +25,7 @@ def decode(words: Tensor, parts: Parts) -> Tensor | None:
     outputs = scale.shape[1]
     if words.shape[1] != outputs or parts.settings.get("quant_method") == "awq":
         return None
-    label = str(parts.settings.get("checkpoint_format") or parts.settings.get("format") or "gptq")
+    label = str(next(filter(None, map(parts.settings.get, _LABELS)), "gptq"))
     if label not in _SHIFTS or parts.settings.get("is_marlin_format"):
         raise InputError(f"GPTQ codes rearranged for a kernel ({label}), which are not decoded")
     bits, spare = divmod(32 * zero.shape[1], outputs)

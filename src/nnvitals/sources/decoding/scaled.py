@@ -1,5 +1,6 @@
 """fp8 and int8 codes with a scale for the tensor, for each row, or for each group or block."""
 
+from nnvitals.errors import InputError
 from nnvitals.sources.decoding.formulas import block_of, decoded, dequantised, expect
 from nnvitals.sources.decoding.parts import Parts
 from nnvitals.sources.tensor import Tensor
@@ -14,6 +15,8 @@ def decode(codes: Tensor, parts: Parts) -> Tensor | None:
             names.append(own.name)  # as DeepSeek does
     if not (scale := parts.take(*names)):
         return None
+    if codes.leaf in ("kernel", "embeddings"):  # its scales divide, along the other axis
+        raise InputError("quantised by Keras, which is not decoded")
     kind = "int8" if codes.dtype == "int8" else "fp8"
     expect(not parts.has(f"{codes.name}_g_idx") and not parts.has(f"{codes.name}_scale_2"), kind)
     block = block_of(

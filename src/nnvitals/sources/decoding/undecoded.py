@@ -46,14 +46,18 @@ def explain_undecoded(tensors: list[Tensor]) -> list[Tensor]:
     """Give a reason to each tensor whose stored values are still not weights."""
     left = [tensor for tensor in tensors if not (tensor.scheme or tensor.aside)]
     quantised = {t.module for t in left if _is_integer(t) and _CODES.fullmatch(t.leaf)}
-    packed = {match[1] for t in left if (match := _PACKED_COMPANION.fullmatch(t.name))}
+    packed = {
+        match[1]
+        for t in left
+        if len(t.shape) < 2 and (match := _PACKED_COMPANION.fullmatch(t.name))
+    }
 
     def explained(tensor: Tensor) -> Tensor:
         if tensor.scheme or tensor.aside:
             return tensor
         is_codes = _CODES.fullmatch(tensor.leaf) or tensor.leaf == "bias"
         beside_codes = tensor.module in quantised and tensor.module and not is_codes
-        if beside_codes or _QUANTISATION_DATA.search(tensor.name):
+        if beside_codes or _QUANTISATION_DATA.search(tensor.leaf):
             return replace(tensor, aside="scale or other data of a quantised layer")
         if tensor.problem or len(tensor.shape) < 2:
             return tensor
@@ -69,7 +73,7 @@ def _obstacle(tensor: Tensor, packed: set[str]) -> str | None:
         return f"{tensor.dtype} holds indices, or quantised codes with no scales that are known"
     if tensor.dtype not in FLOATS:
         return f"{tensor.dtype} is not a supported type for weights"
-    if _FACTOR.search(tensor.name):
+    if "orig" in tensor.leaf and _FACTOR.search(tensor.name):
         return "part of a reparametrised weight, whose function is not in the checkpoint"
     return None
 

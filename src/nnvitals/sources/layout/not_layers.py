@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from nnvitals.sources.tensor import OPTIMIZER_STATE, Tensor
 
@@ -17,7 +18,7 @@ _STATE = {
         r"|rotary_emb\.weight|embed_positions\._?(weights|float_tensor)|featurizer\.fb"
         r"|(mel|forward|inverse)_basis|mel_scale\.fb|i?stft\.weight)$"
     ),
-    "running statistic": r"\b((running|moving)_(mean|var\w*)|num_batches_tracked)$|^batch_stats\.",
+    "running statistic": r"\b((running|moving)_(mean|var\w*)|num_batches_tracked)$",
     OPTIMIZER_STATE: r"\b((max_)?exp_avg(_sq)?|momentum_buffer|square_avg)$",
 }
 # Learned tensors that multiply no input, by name.
@@ -27,6 +28,7 @@ _NOT_LAYERS = {
         r"|pos(ition(al)?)?_?emb(ed(dings?)?)?$|\b(attn_rel_b\.weight|emb_rel_[kv]|rel_embedding)$"
         r"|relpos_bias"
     ),
+    "factor of a kind of adapter that is not decoded": r"lora_(\w+_)?[ab]$|\b(lokr|hada)_[wt]\d",
     "learned token": r"(cls|mask|dist|reg|register|query)_tokens?$",
     "bias": r"(^|[._])bias(es|_[kuv])?$",
     "state-space decay rates": r"\b(A_log|ssm_a)$",
@@ -34,25 +36,31 @@ _NOT_LAYERS = {
         r"(^|\.)(\w*(layer_?norm|_norm)|norm|ln)_?\d*\.weight$|\b(scale|gamma|beta)$"
     ),
 }
-_STATE_PATTERNS, _NOT_LAYER_PATTERNS = (
-    {reason: re.compile(pattern) for reason, pattern in table.items()}
-    for table in (_STATE, _NOT_LAYERS)
-)
 
 
 def untrained_state(tensor: Tensor) -> str | None:
     """Name what this tensor is, if it is not a parameter of the model."""
-    return _first_match(_STATE_PATTERNS, tensor) or (
-        "buffer, not a parameter" if tensor.buffer else None
-    )
+    if tensor.name.startswith("batch_stats."):
+        return "running statistic"
+    return _state(tensor.ending) or ("buffer, not a parameter" if tensor.buffer else None)
 
 
 def not_a_layer(tensor: Tensor) -> str | None:
     """Name what this parameter is, if it multiplies no input."""
     if tensor.size == 0:
         return "empty tensor"
-    return None if tensor.role in ("dense", "conv") else _first_match(_NOT_LAYER_PATTERNS, tensor)
+    return None if tensor.role in ("dense", "conv") else _not_a_layer(tensor.ending)
 
 
-def _first_match(patterns: Mapping[str, re.Pattern[str]], tensor: Tensor) -> str | None:
-    return next((why for why, pattern in patterns.items() if pattern.search(tensor.name)), None)
+@lru_cache(maxsize=4096)
+def _state(ending: str) -> str | None:
+    return _first_match(_STATE, ending)
+
+
+@lru_cache(maxsize=4096)
+def _not_a_layer(ending: str) -> str | None:
+    return _first_match(_NOT_LAYERS, ending)
+
+
+def _first_match(patterns: Mapping[str, str], ending: str) -> str | None:
+    return next((why for why, pattern in patterns.items() if re.search(pattern, ending)), None)
