@@ -1,0 +1,1 @@
+"""Results as `Chart` and `Grid` records: the numbers that matplotlib and the page both draw."""

@@ -1,0 +1,126 @@
+"""A whole model: alpha against depth, and a map of block by layer kind."""
+
+import statistics
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nnvitals.analysis.history.reading import Reading
+from nnvitals.analysis.kinds import place_of, short_labels
+from nnvitals.analysis.layer import Layer
+from nnvitals.report.pictures.chart import (
+    Axis,
+    Cell,
+    Chart,
+    Grid,
+    Mark,
+    Picture,
+    axis_over,
+    floats,
+    nothing,
+)
+from nnvitals.report.pictures.palette import look_of
+from nnvitals.spectra.verdict import LOWER, UPPER
+
+ALPHA_LEGEND = {
+    "red": "alpha below 2",
+    "most": "2 to 3",
+    "more": "3 to 4",
+    "less": "4 to 5",
+    "least": "5 to 6",
+    "amber": "above 6",
+    "grey": "random-like",
+    "pale": "no alpha",
+}
+BOUNDS = [Mark("level", y=[bound], tone="muted", style="dashed") for bound in (LOWER, UPPER)]
+_LINEAR_UP_TO = 10
+_MOST_KINDS = 60
+
+# From the positions of the layers in one cell to its tone, its text and the layer it stands for.
+Paint = Callable[[list[int]], tuple[str, str, int]]
+
+
+def alpha_by_depth(layers: Sequence[Layer]) -> Chart:
+    title, groups = "Alpha against depth", defaultdict(list)
+    for position, layer in enumerate(layers):
+        if layer.alpha:
+            groups[layer.verdict].append(position)
+    if not groups:
+        return nothing(title, "No layer has an alpha.")
+    alpha, low, high = floats([(one.alpha, one.alpha_low, one.alpha_high) for one in layers]).T
+    whiskers, points = [], []
+    for verdict, group in groups.items():
+        tone, symbol = look_of(verdict)
+        x = np.add(group, 1)
+        whiskers.append(Mark("whiskers", x, low[group], tone, upper=high[group]))
+        points.append(Mark("points", x, alpha[group], tone, verdict, symbol, layers=group))
+    missing = int(np.isnan(alpha).sum())
+    note = f"Left out: {missing:,} without an alpha." if missing else ""
+    y = alpha_axis(alpha, low, np.minimum(high, 1.5 * np.nanmax(alpha)))
+    return Chart(title, depth_axis(len(layers)), y, [*BOUNDS, *whiskers, *points], note)
+
+
+def depth_axis(count: int) -> Axis:
+    axis = axis_over("layer, in the order of the table", [1, count], whole=True)
+    return axis._replace(low=max(axis.low, 0.2 - count / 100), high=count + 0.8 + count / 100)
+
+
+def alpha_axis(*alphas: ArrayLike) -> Axis:
+    """It holds 2 and 6, and turns logarithmic where one large alpha would flatten the rest."""
+    axis = axis_over("alpha", *alphas, [LOWER - 0.3, UPPER + 0.3])
+    if axis.high <= _LINEAR_UP_TO:
+        return axis._replace(whole=True)
+    axis = axis_over("alpha (log scale)", *alphas, [LOWER - 0.3], log=True)
+    ticks = [1, 2, 3, 4] * (axis.high < 100) + [2, 6, 10, 20, 50, 100, 1000, 10_000]
+    return axis._replace(ticks={t: str(t) for t in sorted(ticks) if axis.low <= t <= axis.high})
+
+
+def block_map(layers: Sequence[Layer]) -> Picture:
+    def paint(group: list[int]) -> tuple[str, str, int]:
+        tone, text, middle = paint_alpha([layers[position] for position in group])
+        return tone, text, group[middle]
+
+    names = [layer.name for layer in layers]
+    return map_of("Alpha by block and layer kind", names, paint, ALPHA_LEGEND)
+
+
+def paint_alpha(layers: Sequence[Layer | Reading]) -> tuple[str, str, int]:
+    """The tone and text for the layer with the median alpha, and its position."""
+    fitted = [(one.alpha, i) for i, one in enumerate(layers) if one.alpha]
+    if not fitted:
+        return "pale", "", 0
+    alpha, position = statistics.median_low(fitted)
+    if layers[position].verdict == "random-like":
+        return "grey", "", position
+    tone = list(ALPHA_LEGEND)[bisect([LOWER, 3, 4, 5, UPPER], alpha)]
+    return tone, f"{alpha:.1f}" if alpha < 9.95 else f"{alpha:.0f}", position
+
+
+def map_of(title: str, names: Sequence[str], paint: Paint, legend: Mapping[str, str]) -> Picture:
+    groups = defaultdict(list)
+    for position, place in enumerate(map(place_of, names)):
+        if place.block:
+            groups[place].append(position)
+    blocks, kinds = _numbered(p.block for p in groups), _numbered(p.kind for p in groups)
+    if not groups or len(kinds) > _MOST_KINDS:
+        return nothing(title, "The layers' names show no repeated blocks.")
+    cells = [Cell(kinds[p.kind], blocks[p.block], *paint(group)) for p, group in groups.items()]
+    outside = len(names) - sum(map(len, groups.values()))
+    notes = [f"Left out: {outside:,} outside the numbered blocks."] if outside else []
+    if any(len(group) > 1 for group in groups.values()):
+        notes.append("Where several layers share a cell, it shows the median one.")
+    columns = short_labels(list(blocks))
+    return Grid(title, list(kinds), columns, "block", cells, used(legend, cells), " ".join(notes))
+
+
+def used(legend: Mapping[str, str], cells: Sequence[Cell]) -> dict[str, str]:
+    """Keep the whole scale, and of the greys those that occur."""
+    absent = {"grey", "pale"} - {cell.tone for cell in cells}
+    return {tone: meaning for tone, meaning in legend.items() if tone not in absent}
+
+
+def _numbered(labels: Iterable[str]) -> dict[str, int]:
+    return {label: position for position, label in enumerate(dict.fromkeys(labels))}
