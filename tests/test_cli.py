@@ -73,7 +73,7 @@ def test_bad_input_gets_one_message_and_status_2(arguments, message):
     assert message in done.stderr
 
 
-def test_the_demo_learns_and_its_tails_grow_heavier():
+def test_the_demo_learns_and_its_tails_grow_heavier(tmp_path):
     done = run("demo")
     assert done.exit_code == 0
     assert re.findall(r"^(pass|fail: \w+) ", done.stdout, re.MULTILINE) == ["pass", "fail: scale"]
@@ -82,6 +82,8 @@ def test_the_demo_learns_and_its_tails_grow_heavier():
     assert before < 20 < 90 < after
     before, after = map(float, re.findall(r"^alpha +(\S+)", done.stdout, re.MULTILINE))
     assert after < before
+    assert done.stdout.splitlines()[-1] == str(report := tmp_path / "nnvitals-demo.html")
+    assert "hidden2" in report.read_text()
 
 
 def test_the_demo_would_catch_a_wrong_gradient(monkeypatch):

@@ -43,6 +43,7 @@ _EXPORTS = {
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if TYPE_CHECKING:
+    from nnvitals import plot as plot
     from nnvitals.analysis.analyze import analyze as analyze
     from nnvitals.analysis.comparison.change import LayerChange as LayerChange
     from nnvitals.analysis.comparison.compare import compare as compare
@@ -83,9 +84,11 @@ if TYPE_CHECKING:
     from nnvitals.training.groups import group_by_layer as group_by_layer
     from nnvitals.training.monitor import Monitor as Monitor
 else:
-    __all__ = sorted(_HOME)
+    __all__ = sorted([*_HOME, "plot"])
 
     def __getattr__(name):
+        if name == "plot":
+            return import_module(f"{__name__}.plot")
         if name not in _HOME:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"{__name__}.{_HOME[name]}"), name)

@@ -11,6 +11,8 @@ from nnvitals.cli.compare import compare_command
 from nnvitals.cli.demo import demo_command
 from nnvitals.cli.gradcheck import gradcheck_command
 from nnvitals.cli.matrix import matrix_command
+from nnvitals.cli.power_laws import power_laws_command
+from nnvitals.cli.report import report_command
 from nnvitals.cli.track import track_command
 from nnvitals.errors import Error
 from nnvitals.terminal import plain
@@ -41,4 +43,6 @@ main.add_command(compare_command)
 main.add_command(demo_command)
 main.add_command(gradcheck_command)
 main.add_command(matrix_command)
+main.add_command(power_laws_command)
+main.add_command(report_command)
 main.add_command(track_command)

@@ -1,22 +1,33 @@
 """nnvitals demo"""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import click
 import numpy as np
 
 from nnvitals.analysis.analyze import analyze
+from nnvitals.analysis.result import Analysis
+from nnvitals.cli.report import unless_foreign
 from nnvitals.demo import network
 from nnvitals.gradients.verify import verify_gradient
 from nnvitals.numeric import Floats
+from nnvitals.report.files import check_destination, save
+from nnvitals.terminal import plain
 
 _STEPS = 4000
 _HELD_OUT = 2000
+_REPORT = "nnvitals-demo.html"
 
 
 @click.command("demo")
-def demo_command() -> None:
+@click.option(
+    "-o", "--output", metavar="FILE", help=f"Where to save the report. [default: {_REPORT}]"
+)
+def demo_command(output: str | None) -> None:
     """Check, train and analyse a small network, offline."""
+    report = check_destination(output or unless_foreign(Path(_REPORT)))
     rng = np.random.default_rng(0)
     x, labels = network.make_data(rng, 30_000)
 
@@ -26,11 +37,15 @@ def demo_command() -> None:
     held_out = x[:_HELD_OUT], labels[:_HELD_OUT]
     _show("3. Before training", before, network.accuracy(before, *held_out))
     after = network.train(rng, before, x[_HELD_OUT:], labels[_HELD_OUT:], _STEPS)
-    _show(f"4. After {_STEPS:,} steps of training", after, network.accuracy(after, *held_out))
+    trained = _show(
+        f"4. After {_STEPS:,} steps of training", after, network.accuracy(after, *held_out)
+    )
     click.echo(
         "\nA lower alpha is a heavier tail: a few directions have grown to dominate the layer."
         "\nRandom weights get an alpha too, so each layer is first tested against noise."
     )
+    save(replace(trained, source="The demo's network, after training"), report)
+    click.echo(f"\nOpen the report in a browser:\n{plain(str(report.absolute()))}")
 
 
 def _check_gradients(weights: network.Weights, x: Floats, labels: network.Labels) -> None:
@@ -44,6 +59,7 @@ def _check_gradients(weights: network.Weights, x: Floats, labels: network.Labels
     click.echo(verify_gradient(loss, lambda w: network.backward(w, x, labels, mean=False), weights))
 
 
-def _show(title: str, weights: network.Weights, accuracy: float) -> None:
+def _show(title: str, weights: network.Weights, accuracy: float) -> Analysis:
     click.secho(f"\n{title}: {accuracy:.0%} accuracy on held-out data\n", bold=True)
-    click.echo(analyze(weights))
+    click.echo(result := analyze(weights))
+    return result

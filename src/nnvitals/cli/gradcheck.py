@@ -8,14 +8,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
 
 from nnvitals.errors import Error, InputError, storage_errors
+from nnvitals.gradients.result import GradientCheck
 from nnvitals.gradients.verify import verify_gradient
 from nnvitals.paths import user_path
+from nnvitals.report.files import PICTURES, check_destination, is_image, save, save_sheet
+
+if TYPE_CHECKING:
+    from nnvitals.report.sheets import Sheet
 
 
 @click.command("gradcheck")
@@ -25,18 +30,31 @@ from nnvitals.paths import user_path
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="For the random probes.")
 @click.option("--exhaustive", is_flag=True, help="Check each entry of a large input on its own.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option(
+    "-o", "--output", multiple=True, metavar="FILE", help="Also save as .html, .png, .svg or .pdf."
+)
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")
 def gradcheck_command(
-    function: str, gradient: str, at: str, seed: int, exhaustive: bool, as_json: bool, quiet: bool
+    function: str,
+    gradient: str,
+    at: str,
+    seed: int,
+    exhaustive: bool,
+    as_json: bool,
+    output: tuple[str, ...],
+    quiet: bool,
 ) -> None:
     """Check that GRAD is the gradient of F. This runs the files named.
 
     The exit status is 0 for a pass, and 1 if the check fails or is inconclusive.
     """
+    for path in output:
+        check_destination(path, PICTURES)
     x = _read_point(user_path(at))
     with _running_users_code():
         f, grad_f = _find_functions(function, gradient)
         result = verify_gradient(f, grad_f, x, seed=seed, exhaustive=exhaustive, progress=not quiet)
+        sheet = _sheet(result, f, grad_f, x) if any(map(is_image, output)) else None
     if as_json:  # a claimed NaN or infinity becomes null
         document = asdict(
             result, dict_factory=lambda kept: {k: v for k, v in kept if k != "samples"}
@@ -45,7 +63,23 @@ def gradcheck_command(
         click.echo(json.dumps(strict, indent=1))
     else:
         click.echo(result)
+    for path in output:
+        if sheet and is_image(path):
+            save_sheet(sheet, path)
+        else:
+            save(result, path)
     raise SystemExit(0 if result else 1)
+
+
+def _sheet(result: GradientCheck, f: Any, grad_f: Any, x: Any) -> "Sheet":
+    from nnvitals.gradients.steps import errors_by_step
+    from nnvitals.report.pictures.gradients import step_sizes
+    from nnvitals.report.sheets import gradient_sheet
+
+    try:
+        return gradient_sheet(result, step_sizes(errors_by_step(f, grad_f, x)))
+    except InputError:  # no slope, or the wrong shape: the result says so
+        return gradient_sheet(result)
 
 
 def _read_point(path: Path) -> Any:

@@ -12,7 +12,7 @@ from nnvitals.analysis.analyze import analyze
 from nnvitals.analysis.one_matrix import describe_matrix, distribution
 from nnvitals.errors import InputError
 from nnvitals.paths import user_path
-from nnvitals.report.files import check_destination, save
+from nnvitals.report.files import check_destination, is_image, save, save_sheet
 from nnvitals.report.json_format import to_json
 from nnvitals.sources.one_matrix import read_matrix
 from nnvitals.spectra.square import eigenvalues
@@ -24,7 +24,13 @@ from nnvitals.spectra.square import eigenvalues
 @click.option("--index/--no-index", default=None, help="Whether the first column is labels.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every eigenvalue.")
-@click.option("-o", "--output", multiple=True, metavar="FILE", help="Also save the analysis.")
+@click.option(
+    "-o",
+    "--output",
+    multiple=True,
+    metavar="FILE",
+    help="Also save the analysis, or its pictures as .png, .svg or .pdf.",
+)
 def matrix_command(file: str, as_json: bool, output: tuple[str, ...], **options: Any) -> None:
     """Show one matrix's eigenvalues, their distribution and the fit.
 
@@ -37,7 +43,12 @@ def matrix_command(file: str, as_json: bool, output: tuple[str, ...], **options:
     result = replace(analyze(matrix), source=file)
     own = _largest_first(eigenvalues(matrix)) if matrix.shape[0] == matrix.shape[1] else None
     for path in output:
-        save(result, path)
+        if is_image(path):
+            from nnvitals.report.sheets import matrix_sheet
+
+            save_sheet(matrix_sheet(file, result.layers[0], own), path)
+        else:
+            save(result, path)
     if not as_json:
         click.echo(describe_matrix(file, result.layers[0], own))
         return

@@ -14,7 +14,11 @@ _Result = TypeVar("_Result", bound=Result)
 _OPTIONS = [
     click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table."),
     click.option(
-        "-o", "--output", multiple=True, metavar="FILE", help="Also save as .json or .csv."
+        "-o",
+        "--output",
+        multiple=True,
+        metavar="FILE",
+        help="Also save as .html, .json, .csv, .png, .svg or .pdf.",
     ),
     click.option("--workers", type=int, metavar="N", help="Cores to use. [default: all, up to 16]"),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress bar."),
