@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch_operations import NAMES, ScaledBackward, build
 
 import nnvitals as nv
@@ -191,3 +192,84 @@ def test_it_works_where_gradients_are_switched_off():
 def test_bad_input(fn, argument, keywords, message):
     with pytest.raises(nv.InputError, match=message):
         nv.verify_backward(fn, argument, **keywords)
+
+
+@pytest.mark.parametrize("factor", [1, -1])
+def test_parameters_may_reach_the_function_through_their_module(factor):
+    model, x = nn.Linear(5, 2), torch.randn(3, 5)
+    before = model.weight.data_ptr(), model.weight.tolist()
+    fn = sine(lambda x, g: factor * g * x.cos()).apply
+    result = nv.verify_backward(lambda *_: fn(model(x)), *model.parameters())
+    assert (result.verdict, result.cause) == (("pass", None) if factor == 1 else ("fail", "sign"))
+    assert (model.weight.data_ptr(), model.weight.tolist()) == before
+
+
+@pytest.mark.parametrize(
+    ("fn", "keywords", "words"),
+    [
+        (lambda x: torch.ones(2, requires_grad=True).sin(), {}, "no output depends"),
+        (torch.log, {}, "NaN"),
+        (lambda x: (x.sin(), x.cos()), {"reference": torch.sin}, "differ in shape"),
+    ],
+)
+def test_a_check_that_would_leave_something_out_is_inconclusive(fn, keywords, words):
+    result = nv.verify_backward(fn, torch.randn(20), **keywords)
+    assert (result.verdict, words in str(result)) == ("inconclusive", True)
+
+
+def test_tensors_that_are_not_checked_are_named():
+    assert "grad: args[0]." in str(nv.verify_backward(nn.Linear(2, 2), torch.randn(2)))
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, x):
+        return checkpoint(super().forward, x, use_reentrant=False)
+
+
+@pytest.mark.parametrize("wrap", [torch.jit.script, nn.DataParallel, Checkpointed])
+def test_wrapped_modules(wrap):
+    model = nn.Sequential(nn.Linear(5, 5), nn.Tanh(), nn.Linear(5, 2)).double()
+    assert nv.verify_backward(wrap(model), torch.randn(3, 5).double(), order=2)
+
+
+def test_weights_and_generators_that_a_call_changes_are_put_back():
+    table, generator = nn.Embedding(3, 4, max_norm=0.1), torch.Generator().manual_seed(0)
+    before = table.weight.tolist(), generator.get_state().tolist()
+
+    def fn(x, generator):
+        return x * table(torch.tensor(1)) * torch.rand(4, generator=generator)
+
+    assert nv.verify_backward(fn, torch.randn(4), generator)
+    assert (table.weight.tolist(), generator.get_state().tolist()) == before
+
+
+@pytest.mark.parametrize("fill", [-1e9, -torch.inf])
+def test_masked_outputs_and_empty_arguments(fill):
+    mask = torch.ones(4, 4).triu(1).bool()
+    arguments = torch.randn(4, 4), torch.empty(0)
+    assert nv.verify_backward(lambda x, e: x.sin().masked_fill(mask, fill) + e.sum(), *arguments)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_half_precision_that_saturates_or_crosses_kinks_is_no_false_alarm(dtype, seed):
+    torch.manual_seed(seed)
+    x = (2 * torch.randn(8, 16)).to(dtype)
+    model = nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 16), nn.ReLU()).to(dtype)
+    for fn in torch.tanh, torch.sigmoid, model:
+        assert nv.verify_backward(fn, x, reference=fn).verdict != "fail"
+        wrong = ScaledBackward(fn, 1.5)
+        assert nv.verify_backward(wrong, x, reference=wrong).verdict == "fail"
+
+
+def test_autocast_is_recognised():
+    def mixed(x, weight):
+        with torch.autocast("cpu", torch.bfloat16):
+            return nn.functional.linear(x, weight).float()
+
+    arguments, reference = (torch.randn(8, 16), torch.randn(4, 16)), nn.functional.linear
+    result = nv.verify_backward(mixed, *arguments, reference=reference)
+    assert (result.verdict, "autocast" in str(result)) == ("pass", True)
+    assert nv.verify_backward(mixed, *arguments).verdict != "fail"
+    wrong = ScaledBackward(mixed, 1.2)
+    assert nv.verify_backward(wrong, *arguments, reference=reference).cause == "scale"

@@ -253,6 +253,7 @@ def test_an_assertion_is_a_few_lines(rng):
         ((lambda x: None, np.cos, [1]), "must return one number"),
         ((sines, lambda x: None, [1]), "must return an array"),
         ((sines, np.cos, []), "empty"),
+        ((sines, lambda x: np.cos(x) + 5j, [1]), "imaginary part"),
         ((sines, np.cos, [1, np.nan]), "finite"),
         ((lambda x: 0, lambda x: {"b": 1}, {"a": 1}), "must mirror"),
     ],

@@ -38,6 +38,8 @@ def to_numpy(value: Any) -> NDArray[Any]:
     if is_torch(value):
         value = value.detach().to_dense().cpu()
         value = (value.float() if value.element_size() <= 2 else value).numpy(force=True)
+    elif hasattr(value, "toarray"):  # SciPy's sparse arrays
+        value = value.toarray()
     return np.array(value, np.complex128 if np.iscomplexobj(value) else np.float64, order="C")
 
 

@@ -11,14 +11,21 @@ from nnvitals.errors import Error, InputError, InputTypeError
 from nnvitals.gradients import options
 from nnvitals.gradients.arrays import Inputs, is_torch, like, to_numpy
 from nnvitals.gradients.engine.judge import Settings, judge
+from nnvitals.gradients.engine.precision import precision_with_error
 from nnvitals.gradients.frameworks import Binding, Flat, WrongShape
 from nnvitals.gradients.projection import Projection, Reference
 from nnvitals.gradients.result import ArgumentCheck, GradientCheck, combine, not_finite_at_x
 from nnvitals.gradients.trees import leaves
 
 _MODES = {"reverse": ["reverse"], "forward": ["forward"], "both": ["reverse", "forward"]}
+_LINEAR = 0.1
 _NOT_LINEAR = (
     "the backward pass is not linear in its incoming gradient, as when it ignores or clips it"
+)
+_UNUSED = "no output depends on the arguments. Make the function use the tensors that it is given"
+_ROUNDS = (
+    "The backward pass rounds to fewer digits than its dtype has, as under autocast or TF32. "
+    "The error bars allow for that."
 )
 _OTHER_FUNCTION = (
     "its outputs are over 10% from those of the function, or differ in shape. "
@@ -49,15 +56,18 @@ def verify_backward(
         seed, exhaustive, progress: as for `verify_gradient`.
     """
     options.require_callable(fn=fn, reference=fn if reference is None else reference)
-    if mode not in _MODES:
+    if mode not in list(_MODES):
         raise InputError(f"unknown mode {mode!r}. Choose from: {', '.join(_MODES)}.")
-    if order not in (1, 2):
+    if order not in (1, 2) or isinstance(order, float):
         raise InputError(f"order must be 1 or 2; got {order!r}.")
+    if not isinstance(kwargs or {}, Mapping):
+        raise InputTypeError(f"kwargs must be a dict of keyword arguments; got {kwargs!r}.")
     settings = options.settings(seed, exhaustive, progress)
     binding = _bind(fn, args, kwargs or {})
     with binding.leaving_no_trace(), np.errstate(all="ignore"):
-        precise = None if reference is None else _widest(binding, reference)
-        results = list(_check(binding, binding.flat(fn), precise, _MODES[mode], order, settings))
+        flat = binding.flat(fn)
+        precise = None if reference is None else _widest(binding, flat, reference)
+        results = list(_check(binding, flat, precise, _MODES[mode], order, settings))
     return combine(
         [argument for result in results for argument in result.arguments],
         sum(result.evaluations for result in results),
@@ -87,16 +97,20 @@ def _bind(fn: object, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Bindi
             "found no floating-point torch or JAX array to differentiate. Pass the arrays as "
             "arguments; for NumPy code, use verify_gradient(f, grad_f, x)."
         )
+    for name, array in binding.arrays.items():
+        if array.dtype.itemsize == 1:
+            raise InputError(f"{name} is an 8-bit float. Pass a wider one, and round it inside fn.")
     return binding
 
 
-def _widest(binding: Binding, reference: Callable[..., Any]) -> Reference:
+def _widest(binding: Binding, own: Flat, reference: Callable[..., Any]) -> Reference:
     """The most precise dtype that the reference accepts: it may hold float32 weights."""
+    arrays = binding.arrays.values()
+    binding.run(own, [like(array, to_numpy(array)) for array in arrays])  # it picks the outputs
     *wider, last = binding.wider_dtypes()
     for widen in wider:
         flat = binding.flat(reference, widen)
         try:
-            arrays = binding.arrays.values()
             binding.run(flat, [like(array, to_numpy(array), widen(array)) for array in arrays])
         except Error:
             raise
@@ -125,6 +139,9 @@ def _check(
             yield combine([check], projection.calls)
             return
         results = [_judge_mode(projection, mode, label, settings) for mode in modes]
+        if not label and results[0] and not binding.connected:
+            yield combine([ArgumentCheck(name="fn", verdict="inconclusive", finding=_UNUSED)], 1)
+            return
         results[0] = replace(results[0], evaluations=results[0].evaluations + projection.calls)
         yield from results
         if not remaining or any(result.verdict == "fail" for result in results):
@@ -151,8 +168,15 @@ def _judge_mode(projection: Projection, mode: str, label: str, settings: Setting
         )
         return combine([check], 0)
     arguments = [replace(argument, name=label + argument.name) for argument in problem.arguments]
-    result = judge(replace(problem, arguments=arguments), settings)
-    if result.verdict != "fail" or mode == "forward" or projection.is_linear_in_cotangent():
+    result = judge(problem := replace(problem, arguments=arguments), settings)
+    if result or mode == "forward":
+        return result
+    departure = projection.departure_from_linear()
+    if (inner := precision_with_error(departure)) > problem.claim_precision:
+        again = judge(projection.coarsened(problem, inner), settings)
+        spent = result.evaluations + again.evaluations
+        return replace(again, evaluations=spent, notes=(*again.notes, _ROUNDS))
+    if result.verdict != "fail" or not departure > _LINEAR:
         return result
     checks = [
         replace(a, cause=None, factor=None, finding=_NOT_LINEAR) if a.verdict == "fail" else a

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from nnvitals.errors import InputError
 from nnvitals.gradients.arrays import Inputs, coarsest, like, to_numpy
 from nnvitals.gradients.engine.judge import SMALL_INPUT
-from nnvitals.gradients.engine.precision import norm, rms
-from nnvitals.gradients.engine.problem import Problem
+from nnvitals.gradients.engine.precision import Precision, norm, rms
+from nnvitals.gradients.engine.problem import Problem, flatten
 from nnvitals.gradients.frameworks import Binding, Flat
 from nnvitals.numeric import Floats
 
@@ -22,6 +22,8 @@ Reference = tuple[Flat, Callable[[Any], Any]]
 # Not 1 and not positive, so that a backward pass must use its incoming gradient.
 _SCALAR_WEIGHT = -0.5
 _SAME_FUNCTION = 0.1
+_UNROUND = -1.37
+_MASKED = 1e3  # times the largest other output
 
 
 class Projection:
@@ -45,9 +47,9 @@ class Projection:
         self._at_x = [to_numpy(output) for output in self._precise]
         self.calls = 2 if reference else 1
 
-        # Outputs that are infinite at x, as masked logits are, get no weight.
-        self._finite = [np.isfinite(output) for output in self._at_x]
-        self.is_finite = any(finite.any() for finite in self._finite)
+        self._finite = list(map(_unmasked, self._at_x))
+        has_nan = any(np.isnan(output).any() for output in self._at_x)
+        self.is_finite = any(finite.any() for finite in self._finite) and not has_nan
         is_scalar = [(y.size, y.dtype.kind) for y in self._at_x] == [(1, "f")]
         self._scale = _SCALAR_WEIGHT if is_scalar else 1.0
         self._weights = [
@@ -71,8 +73,8 @@ class Projection:
         parts = [norm(np.abs(a[finite])) for a, finite in zip(arrays, self._finite, strict=True)]
         return norm(np.array(parts))
 
-    def cotangents(self, sign: int = 1) -> list[Any]:
-        return list(map(like, self._outputs, (sign * self._scale * w for w in self._weights)))
+    def cotangents(self, factor: float = 1) -> list[Any]:
+        return list(map(like, self._outputs, (factor * self._scale * w for w in self._weights)))
 
     def _evaluate(self, parts: Sequence[Floats]) -> list[Any]:
         return self._binding.run(self._differenced, self._inputs.join(parts, self._dtypes))
@@ -86,8 +88,8 @@ class Projection:
         outputs = zip(self._evaluate(parts), self._at_x, strict=True)
         return self._weigh([to_numpy(output) - at_x for output, at_x in outputs])
 
-    def _backward(self, parts: Sequence[Floats], sign: int = 1) -> list[Floats]:
-        gradients = self._binding.vjp(self._flat, self._inputs.join(parts), self.cotangents(sign))
+    def _backward(self, parts: Sequence[Floats], factor: float = 1) -> list[Floats]:
+        gradients = self._binding.vjp(self._flat, self._inputs.join(parts), self.cotangents(factor))
         return [np.asarray(part / self._scale) for part in self._inputs.split(gradients)]
 
     def _forward(self, parts: Sequence[Floats], direction: Sequence[Floats]) -> float:
@@ -111,9 +113,19 @@ class Projection:
         shape = direction[position].shape
         return np.full(shape, rms(np.array(slopes)) / math.sqrt(max(math.prod(shape), 1)))
 
-    def is_linear_in_cotangent(self) -> bool:
-        pairs = list(zip(self._backward(self._point), self._backward(self._point, -1), strict=True))
-        return not any(norm(a + b) > norm(a) / 10 for a, b in pairs)
+    def departure_from_linear(self) -> float:
+        """A backward pass is linear in its incoming gradient. The rest is rounding, or a bug."""
+        plain, scaled = (flatten(self._backward(self._point, c)) for c in (1, _UNROUND))
+        return norm(scaled / _UNROUND - plain) / size if (size := norm(plain)) > 0 else 0
+
+    def coarsened(self, problem: Problem, precision: Precision) -> Problem:
+        """The same problem for a function that works in less precision than its arrays have."""
+        if self._dtypes:
+            return replace(problem, claim_precision=precision)
+        arguments = [replace(argument, precision=precision) for argument in problem.arguments]
+        return replace(
+            problem, arguments=arguments, value_precision=precision, claim_precision=precision
+        )
 
     def problem(self, mode: str) -> Problem:
         arguments = self._inputs.arguments
@@ -137,3 +149,12 @@ class Projection:
             along=(lambda d: self._forward(self._point, d)) if directional else None,
             dimensions=[n for output in self._at_x for n in (*output.shape, output.size)],
         )
+
+
+def _unmasked(output: NDArray[Any]) -> NDArray[np.bool_]:
+    """Masked logits get no weight: they are infinite, or one huge negative number such as -1e9."""
+    finite: NDArray[np.bool_] = np.isfinite(output)
+    lowest = output.real[finite].min(initial=0)
+    others: NDArray[np.bool_] = finite & (output != lowest)
+    filled = (finite & ~others).sum() > 1 and output[others].any()
+    return others if filled and -lowest > _MASKED * np.abs(output[others]).max() else finite

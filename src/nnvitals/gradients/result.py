@@ -133,5 +133,5 @@ def combine(
 
 
 def not_finite_at_x() -> GradientCheck:
-    finding = "f is NaN or infinite at this point, so it has no slope. Choose one in its domain"
+    finding = "f gives NaN or infinity at this point, so it has no slope. Choose one in its domain"
     return combine([ArgumentCheck(name="f", verdict="inconclusive", finding=finding)], 1)

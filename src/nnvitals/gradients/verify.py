@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import combinations
 from numbers import Number
 from typing import Any
 
@@ -9,7 +10,15 @@ import numpy as np
 
 from nnvitals.errors import InputError, InputTypeError
 from nnvitals.gradients import options
-from nnvitals.gradients.arrays import Inputs, coarsest, is_inexact, is_jax, is_torch, to_numpy
+from nnvitals.gradients.arrays import (
+    Inputs,
+    coarsest,
+    dtype_of,
+    is_inexact,
+    is_jax,
+    is_torch,
+    to_numpy,
+)
 from nnvitals.gradients.engine.judge import Settings, judge
 from nnvitals.gradients.engine.problem import Problem
 from nnvitals.gradients.result import ArgumentCheck, GradientCheck, combine, not_finite_at_x
@@ -98,7 +107,7 @@ class Pair:
         self.point = [argument.values for argument in self.inputs.arguments]
         self._output = f(self._copy(self.point))
         self.at_x = _scalar(self._output)
-        self.swapped: set[str] = set()  # claims to read with their last two axes exchanged
+        self.swapped: dict[str, tuple[int, int]] = {}  # axes to exchange in reading a claim
 
     def _copy(self, parts: list[Floats]) -> Any:
         arrays = dict(zip(self.arrays, self.inputs.join(parts), strict=True))
@@ -109,16 +118,28 @@ class Pair:
 
     def claims(self, parts: list[Floats]) -> dict[str, Any]:
         found = _mirror(self._x, self._grad_f(self._copy(parts)), "x")
-        return found | {name: found[name].swapaxes(-1, -2) for name in self.swapped}
+        return found | {name: found[name].swapaxes(*axes) for name, axes in self.swapped.items()}
 
     def judge(self, settings: Settings) -> GradientCheck:
         if not np.iscomplexobj(self.at_x):
+            self._refuse_imaginary_parts()
             return self._judge_part(settings, "", 1, conjugate=False)
         # Re(c f) has the gradient conj(c f'), by the Cauchy-Riemann equations if x is complex.
         real = self._judge_part(settings, "real part of f, ", 1, conjugate=True)
         imaginary = self._judge_part(settings, "imaginary part of f, ", -1j, conjugate=True)
         both = real.arguments + imaginary.arguments
         return combine(both, real.evaluations + imaginary.evaluations, real.notes + imaginary.notes)
+
+    def _refuse_imaginary_parts(self) -> None:
+        for name, claim in self.claims(self.point).items():
+            values = to_numpy(claim)
+            rounding = coarsest([claim]).own * np.abs(values).max(initial=0)
+            is_real = not dtype_of(self.arrays[name]).startswith("complex")
+            if is_real and (np.abs(values.imag) > rounding).any():
+                raise InputError(
+                    f"f and {name} are real, but the gradient has an imaginary part. "
+                    "Return its real part, if that is what you mean."
+                )
 
     def _judge_part(
         self, settings: Settings, label: str, turn: complex, conjugate: bool
@@ -195,8 +216,13 @@ def _judge_shapes(
     """A wrong shape is called a transposition only if transposing makes the gradient right."""
     shapes = {name: (np.shape(claims[name]), tuple(pair.arrays[name].shape)) for name in misshapen}
     evaluations, transposed = 1, False
-    if all(len(got) > 1 and (*got[:-2], got[-1], got[-2]) == due for got, due in shapes.values()):
-        pair.swapped = misshapen
+    pair.swapped = {
+        name: axes
+        for name, (got, due) in shapes.items()
+        for axes in combinations(range(len(got)), 2)
+        if np.broadcast_to(0, got).swapaxes(*axes).shape == due
+    }
+    if pair.swapped.keys() == misshapen:
         swapped = pair.judge(settings)
         evaluations, transposed = swapped.evaluations, bool(swapped)
     opening = "is transposed: it has" if transposed else "has"

@@ -45,7 +45,7 @@ class Reading:
 class Gauge:
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.f, self.rng = Function(problem), rng
-        self.claim = Claim(self.f)
+        self.claim = Claim(self.f, rng)
         own_size = np.where(self.f.size > 0, self.f.size, self.f.usual)
         self.predicted = norm(self.claim.values * own_size)
         self.noise = measure_noise(self.f, self.predicted, rng)

@@ -90,6 +90,8 @@ class _Judge:
         gauge, noise = self._gauge, self._gauge.noise
         check = partial(ArgumentCheck, name=self._name(position))
         entries = self._entries(position)
+        if not self._f.problem.arguments[position].values.size:
+            return check(verdict="pass", finding="it is empty")
         if not entries.size:
             return check(verdict="inconclusive", finding="it has no finite entry to vary")
         if (bad := entries[~np.isfinite(gauge.claim.given[entries])]).size:
@@ -173,6 +175,7 @@ class _Judge:
         text = f"an error of {_percent(limits.entry)} in any one entry would have shown"
         if limits.factor < limits.entry / 2:
             text += f", or of {_percent(limits.factor)} in all alike"
+        text += _kinks(limits)
         if not one_by_one and limits.entry > 0.05:
             text += "; exhaustive=True looks at each entry"
         return ArgumentCheck(
@@ -189,7 +192,7 @@ class _Judge:
             verdict="pass",
             finding=(
                 f"the gradient is zero here, and an error of {limits.absolute:.2g} in any one "
-                "entry would have shown; a wrong factor could not"
+                f"entry would have shown; a wrong factor could not{_kinks(limits)}"
             ),
             detection_limit=limits.entry,
         )
@@ -266,6 +269,11 @@ class _Judge:
             measured=reading.slope.value / unit if measured else None,
             error_bar=reading.slope.reach / unit if measured else None,
         )
+
+
+def _kinks(limits: Limits) -> str:
+    count = f"{limits.kinks:,} entries lie" if limits.kinks > 1 else "One entry lies"
+    return f". {count} on a kink, where any slope between the sides passes" * bool(limits.kinks)
 
 
 def _percent(share: float) -> str:

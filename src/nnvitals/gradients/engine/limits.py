@@ -24,6 +24,7 @@ class Limits:
     blur: float  # the error bars taken together
     worst: int  # the entry that is least sure
     absolute: float  # `entry`, in the gradient's own units
+    kinks: int  # how many entries were found to lie on one
 
 
 def find_limits(gauge: Gauge, span: slice, cover: list[Reading], others: list[Reading]) -> Limits:
@@ -70,4 +71,5 @@ def _limits(
         if shares.max() > entry:
             entry, worst = float(shares.max()), int(where[shares.argmax()])
     blur = norm(np.array(blurs)) / math.sqrt(span.stop - span.start)
-    return Limits(entry, min(factor, entry), blur, worst, absolute)
+    kinks = sum(r.is_entry and r.slope.kink > r.slope.bar for r in cover)
+    return Limits(entry, min(factor, entry), blur, worst, absolute, kinks)

@@ -39,6 +39,12 @@ def precision_shown_by(values: Floats) -> Precision:
     return SINGLE if widened else DOUBLE
 
 
+def precision_with_error(relative: float) -> Precision:
+    """The 16-bit type whose rounding would explain an error of this size, or else float64."""
+    fitting = (p for p in (HALF, BRAIN) if p.eps / 16 < relative < p.eps * 3 / 2)
+    return next(fitting, DOUBLE)
+
+
 def thinned(values: Floats) -> Floats:
     """Evenly spaced values, enough to stand for all."""
     return values[:: values.size // _SAMPLE + 1]

@@ -1,6 +1,6 @@
 """A caller's torch or JAX function as a map from a list of arrays to a list of arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -11,11 +11,18 @@ class WrongShape(Exception):
     """The framework refused what a backward pass returned."""
 
 
+def left_out(names: Collection[str], why: str) -> list[str]:
+    """A note, unless there are no names."""
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return [f"Not checked, since {why}: {', '.join(sorted(names)[:3])}{more}."] if names else []
+
+
 class Binding(Protocol):
     """Gradients of complex arrays are d/d(real) + i d/d(imaginary), as in torch."""
 
     arrays: dict[str, Any]  # those to differentiate, by name
     notes: list[str]
+    connected: bool  # whether the last backward pass reached any of them
 
     def flat(self, fn: Callable[..., Any], widen: Callable[[Any], Any] | None = None) -> Flat:
         """`fn` on the caller's arguments with `arrays` replaced, and the others widened."""

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from nnvitals.gradients.arrays import is_inexact
-from nnvitals.gradients.frameworks import Flat, WrongShape
+from nnvitals.gradients.frameworks import Flat, WrongShape, left_out
 from nnvitals.gradients.trees import Visit, leaves
 
 _WRONG_SHAPE = re.compile(r"Custom VJP.*(shape|structure)", re.DOTALL)
@@ -29,7 +29,9 @@ class JaxBinding:
             name: value for name, value in given.items() if isinstance(value, float | complex)
         }
         self.arrays = {name: jnp.asarray(value) for name, value in chosen.items()}
-        self.notes: list[str] = []
+        numbers = {name for name, value in given.items() if isinstance(value, float | complex)}
+        self.notes = left_out(numbers - chosen.keys(), "they are not arrays")
+        self.connected = True
 
     def flat(self, fn: Callable[..., Any], widen: Callable[[Any], Any] | None = None) -> Flat:
         def call(primals: list[Any]) -> list[Any]:

@@ -11,11 +11,12 @@ from torch.autograd import forward_ad
 
 from nnvitals.errors import InputError
 from nnvitals.gradients.arrays import is_inexact
-from nnvitals.gradients.frameworks import Flat, WrongShape
+from nnvitals.gradients.frameworks import Flat, WrongShape, left_out
 from nnvitals.gradients.frameworks.torch_state import Snapshot
 from nnvitals.gradients.trees import leaves, map_leaves
 
 _WRONG_SHAPE = re.compile(r"returned an (invalid gradient.*shape|incorrect number of gradients)")
+_NOT_FUNCTIONAL = (torch.jit.ScriptModule, torch.nn.DataParallel)
 _RANDOM = (
     "The function is random (is dropout left on?). Every call was given the same random "
     "numbers, so the verdict holds for that one draw."
@@ -28,7 +29,7 @@ class TorchBinding:
         self._parameters = dict(fn.named_parameters()) if isinstance(fn, torch.nn.Module) else {}
         given = leaves(args, "args") | leaves(kwargs, "kwargs") | self._parameters
         tensors = {name: value for name, value in given.items() if torch.is_tensor(value)}
-        self._state = Snapshot(tensor.device for tensor in tensors.values())
+        self._state = Snapshot(given.values())
         if isinstance(fn, torch.nn.Module):
             self._state.add(fn)
         inexact = {name: tensor for name, tensor in tensors.items() if is_inexact(tensor)}
@@ -39,7 +40,14 @@ class TorchBinding:
                     f"{name} is sparse, nested or on the meta device. Pass a dense tensor with "
                     "values, and convert it inside the function."
                 )
-        self.notes: list[str] = []
+        self.notes = left_out(inexact.keys() - self.arrays.keys(), "they do not require grad")
+        self.connected = True
+        # A function may reach a parameter through its module, and not through the copy passed.
+        self._originals = {
+            tensor: position
+            for position, tensor in enumerate(self.arrays.values())
+            if isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad
+        }
         self._differentiable: list[int] | None = None
 
     def flat(self, fn: Callable[..., Any], widen: Callable[[Any], Any] | None = None) -> Flat:
@@ -70,10 +78,12 @@ class TorchBinding:
                 return value.detach().to(dtype, copy=True)
 
             self._state.restore()
+            for original, position in self._originals.items():
+                original.data = primals[position].detach().to(original.dtype)
             args = map_leaves(supply, self._args, "args")
             kwargs = dict(map_leaves(supply, self._kwargs, "kwargs"))
             with self._state.watching_modules() if first else nullcontext():
-                if module is None:
+                if module is None or isinstance(module, _NOT_FUNCTIONAL):
                     output = fn(*args, **kwargs)
                 else:
                     weights = {name: supply(name, tensor) for name, tensor in own.items()}
@@ -91,8 +101,8 @@ class TorchBinding:
             # Beside others, an output without a graph is a statistic. Alone, it is a mistake.
             attached = [i for i, tensor in enumerate(tensors) if tensor.requires_grad]
             self._differentiable = attached or list(range(len(tensors)))
-            if left_out := len(tensors) - len(self._differentiable):
-                self.notes.append(f"Outputs that do not require grad were left out: {left_out}.")
+            others = {f"output {i}" for i in range(len(tensors)) if i not in self._differentiable}
+            self.notes += left_out(others, "they do not require grad")
         return [tensors[i].to_dense() for i in self._differentiable if i < len(tensors)]
 
     def wider_dtypes(self) -> list[Callable[[Any], Any]]:
@@ -111,21 +121,28 @@ class TorchBinding:
             (y, c.clone()) for y, c in zip(outputs, cotangents, strict=True) if y.requires_grad
         ]
         if not pairs:
+            self.connected = False
             return [torch.zeros_like(primal) for primal in primals]
         try:
             gradients = torch.autograd.grad(
                 [output for output, _ in pairs],
-                primals,
+                [*primals, *self._originals],
                 [cotangent for _, cotangent in pairs],
                 retain_graph=True,  # the function may use part of a graph of the caller's
                 create_graph=any(cotangent.requires_grad for cotangent in cotangents),
-                materialize_grads=True,
+                allow_unused=True,
             )
         except RuntimeError as error:
             if _WRONG_SHAPE.search(str(error)):
                 raise WrongShape(str(error)) from error
             raise
-        return [gradient.to_dense() for gradient in gradients]
+        self.connected = any(gradient is not None for gradient in gradients)
+        totals = list(map(torch.zeros_like, primals))
+        positions = [*range(len(primals)), *self._originals.values()]
+        for position, gradient in zip(positions, gradients, strict=True):
+            if gradient is not None:
+                totals[position] = totals[position] + gradient.to_dense()
+        return totals
 
     def jvp(self, flat: Flat, primals: list[Any], tangents: list[Any]) -> list[Any]:
         with forward_ad.dual_level():
