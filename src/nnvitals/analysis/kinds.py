@@ -42,5 +42,12 @@ def short_labels(names: Sequence[str]) -> list[str]:
     """Leave out the words that all blocks share: h.0 and h.1 become 0 and 1."""
     parts = [re.findall(r"\d+|[^\d./_]+", name) for name in names]
     shared = set.intersection(*map(set, parts)) if parts else set()
-    labels = [".".join(p for p in own if p.isdigit() or p not in shared) for own in parts]
-    return labels if len(set(labels)) == len(labels) else list(names)
+    for letters in 0, 3, None:  # of the other words: as few as tell the blocks apart
+        kept = (
+            [p if p.isdigit() else p[:letters] for p in own if p.isdigit() or p not in shared]
+            for own in parts
+        )
+        labels = [".".join(filter(None, own)) for own in kept]
+        if len(set(labels)) == len(labels):
+            return labels
+    return list(names)

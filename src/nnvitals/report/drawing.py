@@ -74,7 +74,8 @@ def to_image(sheet: Sheet, suffix: str) -> bytes:
     """A sheet of pictures as PNG, SVG or PDF. It needs no display, and leaves pyplot alone."""
     title, rows = sheet
     width, heights = size_for(rows)
-    figure = Figure(figsize=(width, sum(heights) + 0.4 * bool(title)), layout="constrained")
+    figure = Figure(figsize=(width, sum(heights) + 0.4 * bool(title)))
+    figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.08)
     if title:
         figure.suptitle(_text(shortened(plain(title), int(10 * width))), fontweight="bold")
     strips = figure.subfigures(len(rows), 1, squeeze=False, height_ratios=heights)
@@ -158,6 +159,8 @@ def _mark(mark: Mark, ax: Axes, colour: str, crowded: bool) -> Artist:
 def _grid(grid: Grid, ax: Axes, colours: dict[str, str]) -> list[Artist]:
     height, width = len(grid.rows), len(grid.columns)
     image, inches = np.zeros((height, width, 4)), _inches(ax)
+    if grid.background:
+        image[:] = to_rgba(colours[grid.background])
     for cell in grid.cells:
         image[cell.row, cell.column] = to_rgba(colours[cell.tone])
         if cell.text and inches / width > 0.3:

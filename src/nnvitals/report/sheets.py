@@ -52,7 +52,7 @@ def layer_sheet(result: Analysis | Comparison | History, name: str) -> Sheet:
         case Analysis():
             charts = LayerPictures(result.layers[names.index(name)]).all()
         case Comparison():
-            return Sheet(name, [comparison.overlaid(result.layers[names.index(name)])])
+            charts = comparison.overlaid(result.layers[names.index(name)])
         case History():
             charts = HistoryPictures(result).course(result.layers[names.index(name)])
     return Sheet(name, [charts[:2], charts[2:]])

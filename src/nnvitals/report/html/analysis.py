@@ -62,7 +62,7 @@ _DEPTH = (
 )
 _CAPTIONS = [
     "The spectrum is the eigenvalues of W\u1d40W. The dashed curve is what random weights would "
-    "give (the Marchenko-Pastur law); the eigenvalues to its right are the spikes.",
+    "give (the Marchenko-Pastur law); eigenvalues beyond the noise bulk are the spikes.",
     "On these axes a power law is a straight line, with slope \N{MINUS SIGN}alpha. It is fitted "
     "to the tail: the eigenvalues from xmin up.",
     f"{terms.CCDF} Points that bend away from the line are poorly described by it.",
@@ -82,7 +82,7 @@ _FINDINGS = {
 
 
 def analysis_page(result: Analysis) -> Page:
-    layers = result.layers
+    layers, looks = result.layers, worth_a_look(result.layers)
     skipped = (
         (one.reason, f"{one.name} ({shape_text(one.shape) or 'scalar'})") for one in result.skipped
     )
@@ -92,14 +92,14 @@ def analysis_page(result: Analysis) -> Page:
     return Page(
         kind="Spectral analysis",
         title=result.source,
-        finding=_finding(result),
+        finding=_finding(result) + (" No layer stands out." if layers[1:] and not looks else ""),
         notes=[
             *result.notes,
             "Spectra describe the weights. They do not replace a test on held-out data.",
         ],
         stats=_stats(result),
         tally=tally_of((layer.verdict for layer in layers), terms.VERDICTS),
-        looks=[_look(layers, verdict, group) for verdict, group in worth_a_look(layers).items()],
+        looks=[_look(layers, verdict, group) for verdict, group in looks.items()],
         figures=[
             Figure(alpha_by_depth(layers), _DEPTH),
             Figure(block_map(layers), terms.KINDS),
@@ -128,7 +128,9 @@ def _finding(result: Analysis) -> str:
     if not others:
         return opening
     *first, last = [f"{count:,} {words}" for count, words in others]
-    return f"{opening} Of the rest, {', '.join(first)}{', and ' * bool(first)}{last}."
+    if not first:
+        return f"{opening} The other {last}."
+    return f"{opening} Of the rest, {', '.join(first)}, and {last}."
 
 
 def _stats(result: Analysis) -> list[Term]:

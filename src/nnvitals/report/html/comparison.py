@@ -21,9 +21,9 @@ from nnvitals.report.pictures import comparison
 _MOST_MOVED = 5
 _DISTANCE = "The size of the update as a share of the layer's size before."
 _OUTCOMES = {
-    "moved": "The weights changed, but alpha did not beyond its uncertainty.",
-    "alpha fell": "By more than its uncertainty: the tail grew heavier.",
-    "alpha rose": "By more than its uncertainty: the tail grew lighter.",
+    "moved": "The weights changed, and alpha did not move beyond its uncertainty.",
+    "alpha fell": "The tail grew heavier, by more than alpha's uncertainty.",
+    "alpha rose": "The tail grew lighter, by more than alpha's uncertainty.",
     "not measured": "The two could not be compared.",
     "unchanged": terms.VERDICTS["unchanged"],
 }
@@ -31,13 +31,15 @@ _CAPTIONS = [
     "The spectrum is the eigenvalues of W\u1d40W. Where the outline follows the bars, the layer "
     "has kept its spectrum, though its directions may have turned.",
     terms.CCDF,
+    "The largest eigenvalue after against the largest before, the second against the second, and "
+    "so on. It shows changes too small to see in the overlays.",
     "The eigenvalues of the update: after less before. A cliff after the first few means that the "
     "update has low rank.",
 ]
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%" if share < 1 else f"{share:,.0%}"
+    return f"{100 * share:#.3g}%" if share < 0.999 else f"{share:,.0%}"
 
 
 _COLUMNS = [
@@ -91,7 +93,7 @@ def comparison_page(result: Comparison) -> Page:
             Figure(comparison.distance_map(layers), terms.KINDS),
             Figure(
                 comparison.alpha_shifts(layers),
-                terms.USUAL,
+                f"A ring that does not show is under its point. {terms.USUAL}",
             ),
         ],
         verdict_title="outcome",

@@ -14,7 +14,7 @@ _VERDICTS = {
 _CAPTIONS = [
     "Each point is a slope: as the gradient claims it, and as finite differences measure it, with "
     "its error bar. A right gradient lies on the diagonal; a wrong factor tilts the line.",
-    "A pattern points to the cause: a row or a column to an index, a triangle to a transposition.",
+    "A pattern points to the cause: one row or column suggests an index that is off by one.",
 ]
 _COLUMNS = [
     Column(
@@ -51,6 +51,7 @@ def gradient_page(check: GradientCheck) -> Page:
         stats=[Term(f"{check.evaluations:,}", "evaluations", "How often the function was called.")],
         tally=tally_of((argument.verdict for argument in check.arguments), _VERDICTS),
         figures=list(map(Figure, _pictures(worst), _CAPTIONS)),
+        paired=True,
         noun="array",
         columns=_COLUMNS,
         rows=[Row(one.name, one.verdict, _explanation(one), one) for one in check.arguments],

@@ -84,7 +84,7 @@ def _row(course: Course) -> Row:
     meaning = (
         f"There is no alpha ({last.cause})." if last.cause else terms.VERDICTS.get(last.verdict, "")
     )
-    return Row(course.name, last.verdict, f"At step {last.step:,}: {meaning}", course)
+    return Row(course.name, last.verdict, f"{meaning} (At step {last.step:,}.)", course)
 
 
 def _finding(history: History) -> str:
@@ -95,9 +95,9 @@ def _finding(history: History) -> str:
     settled = sum(course.settled is not None for course in layers)
     below = sum(course.below_two is not None for course in layers)
     return (
-        f"{share_of(left, len(layers))} could be told from random weights by step "
-        f"{history.steps[-1]:,}. {f'{settled:,}' if settled else 'None'} had settled, and "
-        f"{f'{below:,}' if below else 'none'} had fallen below alpha 2."
+        f"{share_of(left, len(layers))} differed clearly from random weights by step "
+        f"{history.steps[-1]:,}. By then {settled or 'none'} had settled, and "
+        f"{below or 'none'} had fallen below alpha 2."
     )
 
 
@@ -117,6 +117,7 @@ def _looks(layers: tuple[Course, ...]) -> list[Look]:
     below = [
         (i, f"step {one.below_two:,}") for i, one in enumerate(layers) if one.below_two is not None
     ]
+    below.sort(key=lambda row: layers[row[0]].below_two or 0)
     shifts = [(i, shift) for i, one in enumerate(layers) if (shift := _shift(one))]
     moved = [(i, f"{shift:+.2f}") for i, shift in sorted(shifts, key=lambda row: -abs(row[1]))]
     looks = [

@@ -73,6 +73,7 @@ class Page:
     tally: Sequence[Term] = ()  # how many rows got each verdict
     looks: Sequence[Look] = ()
     figures: Sequence[Figure]
+    paired: bool = False  # the figures are narrow, and stand side by side
     noun: str = "layer"  # what a row is
     verdict_title: str = "verdict"
     columns: Sequence[Column]
@@ -102,10 +103,9 @@ def shape_text(shape: Sequence[int]) -> str:
 
 
 def share_of(count: int, total: int, noun: str = "layer") -> str:
-    if total == 1:
-        return f"The {noun}" if count else f"No {noun}"
-    return (
-        f"All {total:,} {noun}s"
-        if count == total
-        else f"{count or 'None':{',' * bool(count)}} of {total:,} {noun}s"
-    )
+    """The subject of a sentence."""
+    if not count:
+        return f"No {noun}"
+    if count == total:
+        return f"All {total:,} {noun}s" if total > 1 else f"The {noun}"
+    return f"{count:,} of {total:,} {noun}s"

@@ -66,6 +66,7 @@ class Grid:
     legend: Mapping[str, str] = field(default_factory=dict)  # what each tone means
     note: str = ""
     row_label: str = ""  # given only where rows are numbered, so that some may go unlabelled
+    background: str = ""  # the tone where there is no cell
 
 
 Picture = Chart | Grid

@@ -22,6 +22,7 @@ from nnvitals.report.pictures.palette import RAMP
 from nnvitals.report.pictures.spectrum import EIGENVALUE, SHARE_ABOVE, signal_of, survival
 
 _BINS = np.linspace(0, 1, 37)
+_RANK = "rank, largest first"
 _RANGE = 1e-6  # of an update's largest eigenvalue, below which the rest is not drawn
 
 
@@ -71,7 +72,7 @@ def distance_map(layers: Sequence[LayerChange]) -> Picture:
         value, position = statistics.median_low((percent[i], i) for i in group)
         if not value:
             return "pale" if layers[position].changed is False else "grey", "", position
-        text = f"{value:.0f}" if value >= 9.95 else f"{value:.2g}" if value >= 0.1 else "<0.1"
+        text = f"{value:.0f}" if value >= 9.95 else f"{value:.1f}" if value >= 0.1 else "<0.1"
         return tones[bisect(cuts, value)], text, position
 
     legend |= {"pale": "unchanged", "grey": "not measured"}
@@ -80,9 +81,14 @@ def distance_map(layers: Sequence[LayerChange]) -> Picture:
 
 
 def overlaid(layer: LayerChange) -> list[Chart]:
-    """Both spectra as densities and as tails, and the spectrum of the update."""
+    """Both spectra as densities and as tails, their ratio, and the spectrum of the update."""
     before, after = signal_of(layer.before), signal_of(layer.after)
-    return [_densities(before, after), _tails(layer, before, after), _update(layer)]
+    return [
+        _densities(before, after),
+        _tails(layer, before, after),
+        _growth(before, after),
+        _update(layer),
+    ]
 
 
 def _densities(before: Floats, after: Floats) -> Chart:
@@ -119,6 +125,19 @@ def _tails(layer: LayerChange, before: Floats, after: Floats) -> Chart:
     return Chart("Tails overlaid (CCDF)", x_axis, y_axis, marks)
 
 
+def _growth(before: Floats, after: Floats) -> Chart:
+    title, count = "Change in each eigenvalue", min(before.size, after.size)
+    if count < 2:
+        return nothing(title, "There are too few eigenvalues to draw.")
+    (old, share), (new, _) = survival(before[-count:]), survival(after[-count:])
+    shown = share <= 0.75  # the smallest eigenvalues of a square matrix change at random
+    rank, percent = (share * count)[shown], 100 * (new / old - 1)[shown]
+    marks = [Mark("level", y=[0], tone="grey"), Mark("points", rank, percent)]
+    return Chart(
+        title, axis_over(_RANK, rank, log=True), axis_over("change, %", percent, [0]), marks
+    )
+
+
 def _update(layer: LayerChange) -> Chart:
     title, values = "Spectrum of the update", np.sort(layer.update_eigenvalues, axis=None)
     if not values.any():
@@ -128,5 +147,5 @@ def _update(layer: LayerChange) -> Chart:
     rank = share * values.size
     hidden = layer.update_eigenvalues.size - values.size
     note = f"Left out: {hidden:,} below a millionth of the largest." if hidden else ""
-    axes = axis_over("rank, largest first", rank, log=True), axis_over(EIGENVALUE, y, log=True)
+    axes = axis_over(_RANK, rank, log=True), axis_over(EIGENVALUE, y, log=True)
     return Chart(title, *axes, [Mark("points", rank, y)], note)

@@ -53,10 +53,9 @@ def _samples(argument: ArgumentCheck) -> list[Sample]:
         for one in argument.mismatches[:_MOST_WRONG]
         if one.index not in seen and one.measured is not None
     ]
-    finite = [one for one in missed if math.isfinite(one.claimed)]
     unusable = {one.index for one in argument.mismatches if not math.isfinite(one.claimed)}
     kept = [s._replace(claimed=math.nan) if s.entry in unusable else s for s in argument.samples]
-    return kept + finite
+    return kept + missed
 
 
 def worst_argument(check: GradientCheck) -> ArgumentCheck:
@@ -79,8 +78,8 @@ def wrong_elements(argument: ArgumentCheck) -> Picture:
 
     every = argument.entries_read == size
     tones = {
-        (row // down, column // across): "least" if every else "pale"
-        for row in range(0, height, down)
+        (row // down, column // across): "least"
+        for row in range(0, height if every else 0, down)
         for column in range(0, min(width, size - row * width), across)
     }
     tones |= {cell_of(s.entry): "least" for s in argument.samples if s.entry is not None}
@@ -95,7 +94,8 @@ def wrong_elements(argument: ArgumentCheck) -> Picture:
     row_label, column_label = labels or ("the other axes, flattened", "last axis")
     columns = [str(column) for column in range(0, width, across)]
     cells = [Cell(*place, tone) for place, tone in tones.items()]
-    return Grid(title, rows, columns, column_label, cells, legend, " ".join(notes), row_label)
+    note, background = " ".join(notes), "" if every else "pale"
+    return Grid(title, rows, columns, column_label, cells, legend, note, row_label, background)
 
 
 def step_sizes(errors: StepErrors) -> Chart:

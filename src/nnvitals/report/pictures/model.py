@@ -2,14 +2,14 @@
 
 import statistics
 from bisect import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nnvitals.analysis.history.reading import Reading
-from nnvitals.analysis.kinds import place_of, short_labels
+from nnvitals.analysis.kinds import Place, place_of, short_labels
 from nnvitals.analysis.layer import Layer
 from nnvitals.report.pictures.chart import (
     Axis,
@@ -64,8 +64,8 @@ def alpha_by_depth(layers: Sequence[Layer]) -> Chart:
 
 
 def depth_axis(count: int) -> Axis:
-    axis = axis_over("layer, in the order of the table", [1, count], whole=True)
-    return axis._replace(low=max(axis.low, 0.2 - count / 100), high=count + 0.8 + count / 100)
+    margin = max(0.9, count / 100)
+    return Axis("layer number", 1 - margin, count + margin, whole=True)
 
 
 def alpha_axis(*alphas: ArrayLike) -> Axis:
@@ -100,16 +100,20 @@ def paint_alpha(layers: Sequence[Layer | Reading]) -> tuple[str, str, int]:
 
 
 def map_of(title: str, names: Sequence[str], paint: Paint, legend: Mapping[str, str]) -> Picture:
-    groups = defaultdict(list)
+    groups: dict[Place, list[int]] = defaultdict(list)
     for position, place in enumerate(map(place_of, names)):
         if place.block:
             groups[place].append(position)
+    # A numbered head, such as classifier.1, is a block that is like no other.
+    repeats = Counter(place.kind for place in groups)
+    alike = {place.block for place in groups if repeats[place.kind] > 1}
+    groups = {place: group for place, group in groups.items() if place.block in alike}
     blocks, kinds = _numbered(p.block for p in groups), _numbered(p.kind for p in groups)
     if not groups or len(kinds) > _MOST_KINDS:
         return nothing(title, "The layers' names show no repeated blocks.")
     cells = [Cell(kinds[p.kind], blocks[p.block], *paint(group)) for p, group in groups.items()]
     outside = len(names) - sum(map(len, groups.values()))
-    notes = [f"Left out: {outside:,} outside the numbered blocks."] if outside else []
+    notes = [f"Left out: {outside:,} outside the repeated blocks."] if outside else []
     if any(len(group) > 1 for group in groups.values()):
         notes.append("Where several layers share a cell, it shows the median one.")
     columns = short_labels(list(blocks))

@@ -15,7 +15,7 @@ from nnvitals.spectra.fits.mle import tail_rates
 from nnvitals.spectra.tail import above_rounding
 
 EIGENVALUE, SHARE_ABOVE = "eigenvalue λ", "share of eigenvalues ≥ λ"
-_BINS, _CANDIDATES, _RANKS = 36, 40, 40
+_BINS, _CANDIDATES, _RANKS = 36, 40, 64
 _SMALLEST_LEFT_OUT = 50  # one in so many: those of a square matrix trail off over many decades
 _LEAST_BULK = 0.25
 _ARC = np.sin(np.linspace(0, np.pi / 2, 41)) ** 3  # crowds the ends, where a curve is steep
@@ -72,7 +72,8 @@ class LayerPictures:
             Mark("line", ends, (ends / ends[0]) ** (1 - self._alpha), "red", self._law()),
         ]
         y = axis_over("share of the tail ≥ λ", share, [share[0] / 1.5], log=True)
-        return Chart(title, axis_over(EIGENVALUE, ends, log=True), y, marks)
+        note = f"{x.size} of them are drawn, spaced by rank." if x.size < tail.size else ""
+        return Chart(title, axis_over(EIGENVALUE, ends, log=True), y, marks, note)
 
     def scan(self) -> Chart:
         title = "Choice of xmin"
@@ -148,11 +149,10 @@ def survival(values: Floats) -> tuple[Floats, Floats]:
 
 @lru_cache(maxsize=4096)
 def _ranks(count: int, most: int) -> NDArray[Any]:
-    """From 1 to `count`: evenly spaced, and by ratio."""
-    if count <= 2 * most:
+    """From 1 to `count`: spaced by ratio, as they are on a log axis."""
+    if count <= most:
         return np.arange(1, count + 1)
-    spaced = [count ** np.linspace(0, 1, most), np.linspace(1, count, most // 4)]
-    return np.unique(np.concatenate(spaced).round().astype(int))
+    return np.unique((count ** np.linspace(0, 1, most)).round().astype(int))
 
 
 def _distances(logs: Floats, starts: NDArray[Any], rates: Floats) -> Floats:

@@ -32,7 +32,7 @@ function legendOf(entries) {
 function draw(box, picture, ratio) {
   box.replaceChildren();
   if (box.clientWidth < 120) return () => null; // as in a hidden frame
-  if (!(picture.cells ?? picture.marks).length) {
+  if (!picture.cells && !picture.marks.length) {
     box.append(element("p", { class: "note empty" }, picture.note));
     return () => null;
   }
@@ -204,7 +204,7 @@ function drawGrid(box, grid) {
   const room = box.clientWidth - left;
   const across = numbered
     ? Math.min(room / grid.columns.length, 340 / grid.rows.length, 40)
-    : Math.min(room / grid.columns.length, 84);
+    : Math.min(room / grid.columns.length, 160);
   const down = numbered ? across : above ? 42 : grid.rows.length > 14 ? 22 : 30;
   const [top, gap] = [above ? 19 : 0, across > 12 ? 2 : across > 5 ? 1 : 0];
   const [width, height] = [across * grid.columns.length, down * grid.rows.length];
@@ -216,9 +216,13 @@ function drawGrid(box, grid) {
     const [w, h] = [across - gap, down - top - (numbered ? gap : 2)];
     return `M${left + column * across} ${row * down + top}h${w}v${h}h${-w}z`;
   };
+  if (grid.background) {
+    svg.append(element("rect", { class: `cell ${grid.background}`, x: left, width, height }));
+  }
+  const roomy = grid.cells.every(([, , , text]) => 6.2 * text.length + 3 < across - gap);
   for (const [row, column, tone, text] of grid.cells) {
     svg.append(element("path", { class: `cell ${tone}`, d: outline(row, column) }));
-    if (text && 6.2 * text.length + 3 < across - gap) {
+    if (text && roomy) {
       const [x, y] = [left + (column + 0.5) * across - gap / 2, row * down + (top + down) / 2 + 3];
       label(text, x, y, "middle", { class: `value ${tone}` });
     }

@@ -74,7 +74,7 @@ function openRow(position) {
   const [row, { explanation, facts }] = [rows[position], data.rows[position]];
   opened = position;
   tip.hidden = true;
-  $("#name").textContent = nameOf(row);
+  setName($("#name"), nameOf(row));
   $("#label").replaceChildren(...row.cells[2].cloneNode(true).childNodes);
   $("#explanation").textContent = explanation;
   $$(".facts b").forEach((slot, i) => (slot.textContent = facts[i]));
@@ -147,6 +147,13 @@ function drawAll() {
   if (detail.open) drawPanels();
 }
 
+// A long name wraps after a dot, not in the middle of a word.
+function setName(node, name = node.textContent) {
+  const parts = name.split(/(?<=[./])/);
+  node.replaceChildren(...parts.flatMap((part) => [part, document.createElement("wbr")]));
+}
+
+for (const node of $$("h1, [data-open] button, button[data-open]")) setName(node);
 addEventListener("resize", drawAll);
 filter();
 drawAll();
