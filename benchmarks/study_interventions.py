@@ -9,6 +9,7 @@ import copy
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from pydoc_data.topics import topics
 
 import pandas as pd
 import torch
@@ -16,15 +17,16 @@ from digits import Recipe, accuracy, digits, network, optimiser_for, train_epoch
 from markdown_table import print_table
 from scipy import stats
 from torch import nn
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import nnvitals as nv
 from nnvitals.training.tempbalance import TempBalance
 
 WIDTH, EPOCHS = 128, 30
-TUNING_SEEDS, SEEDS = (10, 11), (0, 1, 2, 3, 4)
+TUNING_SEEDS, SEEDS = (10, 11, 12), (0, 1, 2, 3, 4)
 GRIDS = {
-    "SGD": list(product((0.025, 0.05, 0.1, 0.2), (0.0005, 0.003, 0.01))),
-    "AdamW": list(product((0.0025, 0.005, 0.01, 0.02), (0.03, 0.3, 1))),
+    "SGD": list(product((0.025, 0.05, 0.1, 0.2), (0.0005, 0.003, 0.01, 0.03))),
+    "AdamW": list(product((0.0025, 0.005, 0.01, 0.02), (0.03, 0.3, 1, 3))),
 }
 REGIMES = {
     "true labels": Recipe(50, weight_decay=0.002),
@@ -110,11 +112,32 @@ def edits(recipe: Recipe) -> pd.DataFrame:
     )
 
 
+@torch.no_grad()
+def language_model(name: str = "distilbert/distilgpt2") -> pd.DataFrame:
+    """Predict 2,048 tokens of Python's language reference, which every interpreter carries."""
+    model, rows = AutoModelForCausalLM.from_pretrained(name), {}
+    text = " ".join(topics["specialnames"].split()[:2000])
+    ids = AutoTokenizer.from_pretrained(name)(text, verbose=False).input_ids
+    ids, edited = torch.tensor(ids[:2048]).reshape(4, -1), copy.deepcopy(model)
+    for label, edit in {"none": None, **EDITS}.items():
+        result = edit and edit(model, workers=1)
+        edited.load_state_dict(result.weights if result else model.state_dict())
+        output = edited(ids, labels=ids)
+        right = output.logits[:, :-1].argmax(dim=2) == ids[:, 1:]
+        rows[label] = {
+            "removed": sum(one.removed for one in result.layers) if result else 0,
+            "next token right, %": 100 * right.float().mean().item(),
+            "perplexity": round(output.loss.exp().item()),
+        }
+    return pd.DataFrame.from_dict(rows, "index")
+
+
 def main() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # weight decay makes denormal numbers, which are slow
     for name, recipe in REGIMES.items():
         print_table(f"Trained on {name}", edits(recipe))
+    print_table("DistilGPT2", language_model(), digits=1)
     print_table("Schedule", tempbalance())
 
 

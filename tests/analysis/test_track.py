@@ -228,3 +228,22 @@ def test_the_command_prints_and_saves(tmp_path, monkeypatch):
     assert (list(table.step), names(history.layers)) == ([20, 100], ["fc"])
     listed = CliRunner().invoke(main, ["track", *files, "--json", "--no-cache", "-q"])
     assert [one["step"] for one in json.loads(listed.stdout)["checkpoints"]] == [20, 100]
+
+
+@pytest.mark.parametrize(
+    ("name", "companion"),
+    [
+        ("step_1.onnx", "step_1.onnx_data"),
+        ("step_1-00001-of-00002.gguf", "step_1-00002-of-00002.gguf"),
+        ("step_1.safetensors.index.json", "step_1-00002-of-00002.safetensors"),
+        ("step_1.safetensors", "adapter_config.json"),
+    ],
+)
+def test_a_file_changes_with_its_companions_but_not_its_neighbours(tmp_path, name, companion):
+    (tmp_path / name).touch()
+    first = cache.fingerprint(tmp_path / name)
+    for neighbour in "train.log", name.replace("_1", "_10"):
+        (tmp_path / neighbour).touch()
+    assert cache.fingerprint(tmp_path / name) == first
+    (tmp_path / companion).touch()
+    assert cache.fingerprint(tmp_path / name) != first

@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import nnvitals as nv
 from nnvitals.training import lightning, trainer
+from nnvitals.training.tempbalance import TempBalance
 
 
 def scalars(folder, tag):
@@ -69,6 +70,36 @@ def test_the_hugging_face_trainer(tmp_path, capsys):
     saved = nv.track(folder)
     assert saved.steps == (2, 4, 5)
     assert saved.layers[0].readings == history.layers[0].readings[1:]
+
+
+def test_tempbalance_and_early_stopping_in_the_trainer(tmp_path):
+    config = transformers.GPT2Config(vocab_size=50, n_positions=16, n_embd=64, n_layer=1, n_head=2)
+    model = transformers.GPT2LMHeadModel(config)
+    optimizer = torch.optim.AdamW(model.parameters())
+    balance = TempBalance(optimizer, model, every=2)
+    both = [balance, transformers.get_linear_schedule_with_warmup(optimizer, 1, 9)]
+    data = [{"input_ids": ids, "labels": ids} for ids in torch.randint(50, (8, 16))]
+    arguments = transformers.TrainingArguments(
+        tmp_path,
+        num_train_epochs=9,
+        eval_strategy="epoch",
+        save_strategy="epoch",
+        load_best_model_at_end=True,
+        use_cpu=True,
+    )
+    run = transformers.Trainer(
+        model,
+        arguments,
+        train_dataset=data,
+        eval_dataset=data,
+        optimizers=(optimizer, torch.optim.lr_scheduler.ChainedScheduler(both)),
+        callbacks=[transformers.EarlyStoppingCallback(2, early_stopping_threshold=99)],
+    )
+    run.add_callback(callback := trainer.MonitorCallback(run, every=100, budget=None))
+    run.train()
+    assert callback.monitor.history.steps == (0, 3)
+    assert balance.last_epoch == 3
+    assert {0.5, 1.5} < set(balance.factors.values())
 
 
 def test_the_trainer_callback_wants_the_trainer():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -27,17 +28,20 @@ def fingerprint(source: object) -> Fingerprint | None:
     """Something that changes whenever a local checkpoint does. None for any other source."""
     if not isinstance(source, str | os.PathLike) or not (path := user_path(source)).exists():
         return None
-    if path.is_dir() or path.suffix in (".json", ".onnx", ".gguf"):  # these name other files
-        files = [*path.rglob("*")] if path.is_dir() else [*path.parent.glob("*")]
-    else:
-        files = [path, *path.parent.glob("*config.json")]
     found = []
-    for file in sorted(files):
+    for file in sorted(path.rglob("*") if path.is_dir() else _with_companions(path)):
         with suppress(OSError):
             if file.is_file():
                 status = file.stat()
                 found.append((str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return [(str(path.resolve()), 0, 0, 0), *found]
+
+
+def _with_companions(file: Path) -> set[Path]:
+    """A file may be read with a config, and with shards or data named after it."""
+    stem = re.sub(r"-\d+-of-\d+.*|\.[a-z]+(\.index(\.\w+)?\.json)?$", "", file.name)
+    companion = re.compile(rf"{re.escape(stem)}(-\d+-of-|\.(?!\d)).*|.*config\.json")
+    return {file, *(path for path in file.parent.glob("*") if companion.fullmatch(path.name))}
 
 
 @dataclass(frozen=True)
