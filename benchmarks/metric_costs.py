@@ -70,7 +70,7 @@ def folder_of(model: str) -> Path:
 def defaults() -> None:
     """Alternate whole analyses with and without the verdicts' steps, and keep the best of each."""
     rows = {}
-    for model in MODELS:
+    for model in [*MODELS, "facebook/detr-resnet-50"]:  # that one has many small layers
         analyse = partial(nv.analyze, folder_of(model))
         pairs = []
         for _ in range(max(5, round(8 / seconds(analyse)))):

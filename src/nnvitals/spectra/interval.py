@@ -24,28 +24,29 @@ def alpha_interval(layer: Fitted) -> tuple[float, float]:
 def _refit(logs: NDArray[np.float32]) -> NDArray[Any]:
     """The "mle" fit of every row at once, with tail sizes and KS points on a grid of ranks."""
     count, size = logs.shape
-    ranks, tails, empirical = _grid(size)
+    tails, points, ranks, empirical = _grid(size)
     descending = logs[:, ::-1]
     thresholds = descending[:, tails - 1]
     log_sums = np.cumsum(descending, axis=1)[:, tails - 1] - thresholds * tails.astype(np.float32)
     rates = (tails - (size < SMALL_SAMPLE)).astype(np.float32) / np.maximum(log_sums, 1e-9)
 
-    # One row for each KS point. Points below a candidate's threshold get 1 on both sides.
-    gaps = thresholds - descending[:, ranks - 1].T[:, :, None]
-    np.minimum(gaps, 0, out=gaps)
-    gaps *= rates
+    # One column for each KS point of each tail.
+    gaps = thresholds.repeat(points, axis=1)
+    gaps -= logs.take(size - ranks, axis=1)
+    gaps *= rates.repeat(points, axis=1)
     with np.errstate(under="ignore"):
         np.exp(gaps, out=gaps)
     gaps -= empirical
-    distances = np.abs(gaps, out=gaps).max(axis=0)
+    distances = np.maximum.reduceat(np.abs(gaps, out=gaps), points.cumsum() - points, axis=1)
     alphas: NDArray[Any] = 1 + rates[np.arange(count), distances.argmin(axis=1)]
     return alphas
 
 
 @lru_cache(maxsize=32)
-def _grid(size: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float32]]:
-    """Return ranks from the top, dense at first; those that may start a tail; rank / tail size."""
+def _grid(size: int) -> tuple[NDArray[Any], ...]:
+    """Return tail sizes, their counts of KS points, those points' ranks, and rank / tail size."""
     spaced = np.round(2 + (size - 2) * np.linspace(0, 1, _GRID) ** 2.2).astype(int)
     ranks = np.arange(1, size + 1) if size <= _GRID else np.array(sorted({1, *spaced}))
     tails = ranks[ranks >= (SMALL_SAMPLE_TAIL if size < SMALL_SAMPLE else 2)]
-    return ranks, tails, np.minimum(ranks[:, None, None] / tails, 1).astype(np.float32)
+    tail, point = np.nonzero(ranks <= tails[:, None])
+    return tails, np.bincount(tail), ranks[point], (ranks[point] / tails[tail]).astype(np.float32)

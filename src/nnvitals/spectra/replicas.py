@@ -38,7 +38,9 @@ def resampling_share(layer: Fitted) -> float:
     # where a single row or column makes the largest eigenvalue, as one huge weight does.
     mean = layer.values.mean()
     single = (layer.longest.mean() - mean) / max(layer.by_slice[:, -1].mean() - mean, mean * 1e-9)
-    chance = _ramp(single, 0.45, 0.65) * _ramp(_roughness(logs, gaps), 0.025, 0.05)
+    chance = _ramp(single, 0.45, 0.65)
+    if chance:
+        chance *= _ramp(_roughness(logs, gaps), 0.025, 0.05)
     return _MAX_RESAMPLING * max(independent, chance)
 
 
