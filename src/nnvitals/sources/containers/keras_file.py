@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nnvitals.errors import InputError
 from nnvitals.extras import require
 from nnvitals.sources import limits
+from nnvitals.sources.containers.hdf5_text import TextAttributes
 from nnvitals.sources.containers.keras_objects import as_variable_of
 from nnvitals.sources.storage.archive import list_members
 from nnvitals.sources.storage.files import File, Folder, open_stream, outside
@@ -59,6 +60,11 @@ def list_tensors(file: File, folder: Folder) -> Listing:
 
 def _list_hdf5(file: File) -> list[Tensor]:
     h5py = require("h5py", extra="keras", to=f"read {file.label}")
+    attributes = TextAttributes(file)
+
+    def text(item: Any, name: bytes) -> str:
+        return attributes.get(h5py.h5o.get_info(item.id).addr, name)
+
     with h5py.File(open_stream(file)) as root:
         links: list[tuple[bytes, int]] = []
 
@@ -78,16 +84,10 @@ def _list_hdf5(file: File) -> list[Tensor]:
             if isinstance(item, h5py.Dataset) and item.shape is not None:
                 tensors.append(_describe(file, path, item))
             elif item is not None and path.endswith("/vars"):
-                layer_names[path.removesuffix("/vars")] = _text(item.attrs.get("name"))
-        declared = _CLASS_AND_NAME.findall(_text(root.attrs.get("model_config")))
+                layer_names[path.removesuffix("/vars")] = text(item, b"name")
+        declared = _CLASS_AND_NAME.findall(text(root["/"], b"model_config"))
     limits.check_expansion(sum(tensor.size for tensor in tensors), file.size)
     return _named(tensors, layer_names, {name: kind for kind, name in declared})
-
-
-def _text(attribute: object) -> str:
-    if isinstance(attribute, bytes):
-        return attribute.decode(errors="replace")
-    return attribute if isinstance(attribute, str) else ""
 
 
 def _describe(file: File, path: str, dataset: Any) -> Tensor:
