@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,6 +14,6 @@ def rng():
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
-    """Keep the results that `track` stores out of the user's cache."""
-    folder = tmp_path_factory.getbasetemp() / "cache"
-    monkeypatch.setattr("nnvitals.analysis.history.track.default_folder", lambda: folder)
+    """Keep journals and `track`'s results out of the user's cache, but not the hub's models."""
+    monkeypatch.setenv("HF_HOME", constants.HF_HOME)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))

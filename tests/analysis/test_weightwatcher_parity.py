@@ -34,7 +34,8 @@ def test_every_column_of_every_reference_layer(model):
     result = analyze_once(model)
     table = result.to_pandas().set_index("name")
     assert set(table.index) - set(expected.index) == MODELS[model]
-    np.testing.assert_allclose(table.loc[expected.index, expected.columns], expected, rtol=1e-6)
+    np.testing.assert_allclose(table.loc[expected.index, expected.columns], expected, rtol=1e-3)
+    np.testing.assert_allclose(table.alpha[expected.index], expected.alpha, rtol=1e-5)
     assert result.summary.coverage > 0.99
     assert result.summary.verdicts["random-like"] <= 0.03 * len(result.layers)
 

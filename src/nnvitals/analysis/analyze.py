@@ -1,16 +1,19 @@
 """The main job: from a source to an Analysis."""
 
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from functools import partial
 
 from nnvitals.analysis.comparison.update import against_base, as_update
-from nnvitals.analysis.layer import measure_layer
+from nnvitals.analysis.layer import Layer, measure_layer
 from nnvitals.analysis.result import Analysis
-from nnvitals.analysis.run import count_workers, run_jobs
+from nnvitals.analysis.route import choose_device
+from nnvitals.analysis.run import are_stored, count_workers, run_jobs
+from nnvitals.analysis.scheduling.jobs import footprint
 from nnvitals.analysis.summary import summarise
 from nnvitals.errors import InputError
 from nnvitals.sources.inventory import take_inventory
-from nnvitals.sources.matrix import ConvMode
+from nnvitals.sources.matrix import ConvMode, Matrix
 from nnvitals.sources.options import Globs, Layouts, as_tuple, source_options
 from nnvitals.spectra.extras import EXTRAS
 
@@ -30,6 +33,9 @@ def analyze(
     subfolder: str | None = None,
     stream: bool = False,
     workers: int | None = None,
+    max_memory: int | str | None = None,
+    device: object = None,
+    executor: Executor | None = None,
     progress: bool = False,
 ) -> Analysis:
     """Fit a power law to the spectrum of each weight matrix in `source`, and give a verdict.
@@ -53,6 +59,9 @@ def analyze(
         subfolder: where in the repository or folder the model is.
         stream: read from the hub by byte range, and store nothing.
         workers: how many cores to use. By default all, up to 16.
+        max_memory: for the layers in work, in bytes or as "4GB". By default, the machine's.
+        device: "cuda", "cuda:1" or "cpu". By default the CPU, or the GPU that holds a live model.
+        executor: hand the layers to this, and not to our own threads.
         progress: show a progress bar on stderr.
 
     >>> import numpy as np
@@ -61,7 +70,7 @@ def analyze(
     (None, 'flat spectrum: equal eigenvalues, as in an identity or orthogonal matrix')
     """
     workers = count_workers(workers)
-    measure = partial(measure_layer, extras=_extras(extras))
+    extras = _extras(extras)
     options = source_options(
         include=include,
         exclude=exclude,
@@ -76,7 +85,17 @@ def analyze(
     name, matrices, skipped, notes = (
         take_inventory(source, options) if base is None else against_base(source, options, base)
     )
-    layers = tuple(map(as_update, run_jobs(measure, matrices, workers, progress)))
+    measured = run_jobs(
+        partial(measure_layer, extras=extras, device=choose_device(device, matrices, executor)),
+        matrices,
+        workers,
+        progress,
+        need=_with_entries if "shuffle" in extras else footprint,
+        max_memory=max_memory,
+        executor=executor,
+        journal_of=Layer if are_stored(source, base) else None,
+    )
+    layers = tuple(map(as_update, measured))
     return Analysis(
         source=name,
         notes=notes,
@@ -84,6 +103,10 @@ def analyze(
         layers=layers,
         skipped=tuple(skipped),
     )
+
+
+def _with_entries(matrix: Matrix) -> int:
+    return footprint(matrix) + 8 * matrix.N * matrix.M * matrix.rf
 
 
 def _extras(given: str | Iterable[str] | None) -> list[str]:

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from nnvitals.analysis.route import find_spectrum
+from nnvitals.analysis.run import PASSING_FAULT
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra.bulk import fit_bulk
 from nnvitals.spectra.extras import EXTRAS, NEED_ENTRIES, columns_of
-from nnvitals.spectra.extras.vectors import spectrum_with_vectors
 from nnvitals.spectra.fitted import Fitted
-from nnvitals.spectra.gram import Spectrum, gram_spectrum
+from nnvitals.spectra.gram import Spectrum
 from nnvitals.spectra.interval import alpha_interval
 from nnvitals.spectra.metrics import fit_metrics, spectrum_metrics
 from nnvitals.spectra.noise import compare_with_noise
@@ -82,13 +83,18 @@ class Layer:
 
 
 def measure_layer(
-    matrix: Matrix, extras: Sequence[str] = (), spectrum: Spectrum | None = None
+    matrix: Matrix,
+    extras: Sequence[str] = (),
+    spectrum: Spectrum | None = None,
+    device: str | None = None,
 ) -> Layer:
     """Measure as much as the matrix allows. Whatever stops it becomes the layer's cause."""
     columns = [column for extra in extras for column in (*columns_of(extra), f"{extra}_cause")]
     measured: dict[str, Any] = {"extras": dict.fromkeys(columns)}
     try:
-        for more in _measurements(matrix, extras, spectrum):
+        for more in _measurements(
+            matrix, extras, spectrum or find_spectrum(matrix, extras, device)
+        ):
             measured |= more
     except Exception as error:  # a framework's own errors too: one bad tensor never ends a run
         measured["cause"] = cause_of(error)
@@ -111,11 +117,8 @@ def measure_layer(
 
 
 def _measurements(
-    matrix: Matrix, extras: Sequence[str], spectrum: Spectrum | None
+    matrix: Matrix, extras: Sequence[str], spectrum: Spectrum
 ) -> Iterator[dict[str, Any]]:
-    if "vectors" in extras and not matrix.rank:
-        spectrum = spectrum_with_vectors(matrix.blocks, square=matrix.N == matrix.M)
-    spectrum = spectrum or gram_spectrum(matrix.blocks)
     by_slice, longest = spectrum.by_slice * matrix.factor, spectrum.longest * matrix.factor
     values = np.sort(by_slice, axis=None)
     yield {"eigenvalues": values, **spectrum_metrics(by_slice, matrix.N)}
@@ -167,4 +170,4 @@ def _extra(name: str, layer: Fitted, matrix: Matrix) -> dict[str, Any]:
 def cause_of(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
-    return f"could not be analysed: {type(error).__name__}: {error}"
+    return f"{PASSING_FAULT}: {type(error).__name__}: {error}"

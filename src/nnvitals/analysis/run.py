@@ -1,22 +1,102 @@
 """Running a list of jobs to the end, as every command does."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import closing
+from typing import Any
 
-from nnvitals.analysis.progress import with_progress
-from nnvitals.analysis.scheduler import Job, Result, default_workers, measure_all
+import numpy as np
+
+from nnvitals.analysis.scheduling import machine
+from nnvitals.analysis.scheduling.jobs import Job, Result, cost, footprint
+from nnvitals.analysis.scheduling.journal import Journal
+from nnvitals.analysis.scheduling.local import run_here
+from nnvitals.analysis.scheduling.progress import with_progress
+from nnvitals.analysis.scheduling.remote import run_on
+from nnvitals.errors import InputError, InputTypeError
 from nnvitals.numeric import positive_count
+from nnvitals.sources.tensor import some
+
+# How a cause starts that lies outside the weights, such as a lost connection.
+PASSING_FAULT = "could not be analysed"
 
 
 def count_workers(workers: int | None) -> int:
-    return default_workers() if workers is None else positive_count(workers, "workers")
+    return machine.default_workers() if workers is None else positive_count(workers, "workers")
+
+
+def are_stored(*sources: object) -> bool:
+    """Whether a later run could tell that the sources are unchanged. Live models can't say."""
+    return all(source is None or isinstance(source, str | os.PathLike) for source in sources)
 
 
 def run_jobs(
-    measure: Callable[[Job], Result], jobs: Sequence[Job], workers: int, progress: bool = False
+    measure: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    workers: int,
+    progress: bool = False,
+    *,
+    need: Callable[[Job], int] = footprint,
+    max_memory: object = None,
+    executor: Executor | None = None,
+    journal_of: type[Result] | None = None,
 ) -> tuple[Result, ...]:
-    """Return the results in the order of the jobs."""
-    with closing(measure_all(measure, jobs, workers)) as results:
-        shown = with_progress(results, jobs) if progress and jobs else results
-        by_job = {id(job): result for job, result in shown}
-    return tuple(by_job[id(job)] for job in jobs)
+    """Return the results in the order of the jobs. Given their type, a long run can be resumed."""
+    journal = Journal(journal_of, (measure, jobs, np.__version__)) if journal_of else None
+    done = journal.read() if journal else {}
+    largest_first = sorted(range(len(jobs)), key=lambda number: -cost(jobs[number]))
+    left = {number: jobs[number] for number in largest_first if number not in done}
+    results = _start(measure, left, workers, need, max_memory, executor)
+    complete = True
+    with closing(results):
+        try:
+            for number, result in (
+                with_progress(results, jobs, done) if progress and jobs else results
+            ):
+                done[number] = result
+                if (getattr(result, "cause", None) or "").startswith(PASSING_FAULT):
+                    complete = False
+                elif journal:
+                    journal.add(number, result)
+        finally:
+            if journal:
+                journal.flush()
+    if journal and complete:
+        journal.close()
+    return tuple(done[number] for number in range(len(jobs)))
+
+
+def _start(
+    measure: Callable[[Job], Result],
+    jobs: Mapping[int, Job],
+    workers: int,
+    need: Callable[[Job], int],
+    max_memory: object,
+    executor: Any,
+) -> Generator[tuple[int, Result], None, None]:
+    if executor is not None and not isinstance(executor, Executor):
+        raise InputTypeError(
+            f"executor must be a concurrent.futures.Executor; got {type(executor).__name__}. "
+            "For a Dask client, pass client.get_executor()."
+        )
+    needs = {number: need(job) for number, job in jobs.items()}
+    limit = machine.memory_limit() if max_memory is None else machine.parse_size(max_memory)
+    if executor is None or max_memory is not None:
+        _refuse_too_large(
+            [(size, jobs[n].name) for n, size in needs.items() if size > limit], limit
+        )
+    if executor:
+        return run_on(executor, measure, jobs)
+    budget = limit - machine.memory_in_use() if max_memory is None else limit
+    return run_here(measure, jobs, needs, workers, budget)
+
+
+def _refuse_too_large(too_large: Sequence[tuple[int, str]], limit: int) -> None:
+    if too_large:
+        most, names = max(too_large)[0], [name for _, name in too_large]
+        raise InputError(
+            f"not enough memory for {some(names)}: up to {machine.format_size(most)} may be "
+            f"needed, and the limit is {machine.format_size(limit)}. Raise it with --max-memory, "
+            "or leave such layers out with --exclude."
+        )

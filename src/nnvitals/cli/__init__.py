@@ -2,20 +2,16 @@
 
 import io
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
-from nnvitals.cli.analyze import analyze_command
-from nnvitals.cli.compare import compare_command
-from nnvitals.cli.demo import demo_command
-from nnvitals.cli.gradcheck import gradcheck_command
-from nnvitals.cli.matrix import matrix_command
-from nnvitals.cli.power_laws import power_laws_command
-from nnvitals.cli.report import report_command
-from nnvitals.cli.track import track_command
 from nnvitals.errors import Error
 from nnvitals.terminal import plain
+
+# Each is `<name>_command` in the module of its name, which is imported only when it is used.
+_COMMANDS = ["analyze", "compare", "demo", "gradcheck", "matrix", "power-laws", "report", "track"]
 
 
 class _BadInput(click.ClickException):
@@ -23,6 +19,16 @@ class _BadInput(click.ClickException):
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(import_module(f"{__name__}.{name}"), f"{name}_command")
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -36,13 +42,3 @@ def main() -> None:
     """Check a network's gradients, and read what its layers have learned."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-
-
-main.add_command(analyze_command)
-main.add_command(compare_command)
-main.add_command(demo_command)
-main.add_command(gradcheck_command)
-main.add_command(matrix_command)
-main.add_command(power_laws_command)
-main.add_command(report_command)
-main.add_command(track_command)

@@ -1,11 +1,13 @@
 """nnvitals analyze"""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import click
 
 from nnvitals.analysis.analyze import analyze
+from nnvitals.analysis.scheduling.remote import dask_executor
 from nnvitals.cli.output import deliver, with_output_options
 from nnvitals.cli.source_options import with_source_options
 from nnvitals.spectra.extras import EXTRAS
@@ -35,11 +37,14 @@ from nnvitals.terminal import plain
     metavar="VERDICT",
     help=f"Exit with status 1 if any layer is: {', '.join(VERDICTS)}.",
 )
+@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N. [default: cpu]")
+@click.option("--cluster", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
 @with_output_options
 def analyze_command(
     source: str,
     extra: tuple[str, ...],
     fail_on: tuple[str, ...],
+    cluster: str | None,
     as_json: bool,
     output: tuple[str, ...],
     quiet: bool,
@@ -51,7 +56,8 @@ def analyze_command(
     --include, --exclude, --layout, --extra, --fail-on and -o may be repeated.
     """
     work = partial(analyze, source, extras=extra, progress=not quiet, **options)
-    result = deliver(work, output, as_json)
+    with nullcontext() if cluster is None else dask_executor(cluster) as executor:
+        result = deliver(partial(work, executor=executor), output, as_json)
     if failed := [layer for layer in result.layers if layer.verdict in fail_on]:
         for layer in failed:
             click.echo(f"Failed: {plain(layer.name)} is {layer.verdict}", err=True)

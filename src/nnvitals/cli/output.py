@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import click
 
+from nnvitals.analysis.scheduling.journal import kept_until_delivered
 from nnvitals.report.files import check_destination, save
 from nnvitals.report.json_format import Result, to_json
 
@@ -21,6 +22,7 @@ _OPTIONS = [
         help="Also save as .html, .json, .csv, .png, .svg or .pdf.",
     ),
     click.option("--workers", type=int, metavar="N", help="Cores to use. [default: all, up to 16]"),
+    click.option("--max-memory", metavar="SIZE", help="For the layers in work, such as 4GB."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress bar."),
 ]
 
@@ -31,6 +33,7 @@ def with_output_options(command: _Command) -> _Command:
     return command
 
 
+@kept_until_delivered()
 def deliver(work: Callable[[], _Result], output: tuple[str, ...], as_json: bool) -> _Result:
     """Check the destinations, do the work, then save and print its result."""
     for path in output:

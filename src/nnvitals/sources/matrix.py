@@ -1,7 +1,7 @@
 """A weight tensor seen as matrices, read a few rows at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -17,6 +17,11 @@ CONV_MODES: tuple[ConvMode, ...] = get_args(ConvMode)
 
 _BLOCK_ELEMENTS = 1 << 21
 _LEAST_SAMPLE, _MOST_SAMPLE, _LEAST_ROWS = 1 << 14, 1 << 17, 4
+
+
+def block_rows(columns: int, slices: int) -> int:
+    # Blocks shorter than they are wide would spend their time adding up Gram matrices.
+    return max(columns, _BLOCK_ELEMENTS // (columns * slices))
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,16 @@ class Matrix:
             return 1
         return 0.5 if self.position is None else self.positions / 2
 
+    @property
+    def held_bytes(self) -> int:
+        """What `blocks` holds throughout. Decoded weights are counted as float32."""
+        if self.shape[0] >= self.shape[1] and not self.scattered:
+            return 0
+        width = {"float64": 8, "float16": 2, "bfloat16": 2}.get(
+            "" if self.scheme else self.dtype, 4
+        )
+        return width * math.prod(self.stored_shape)
+
     def views(self, conv: ConvMode) -> list["Matrix"]:
         if self.role != "conv" or conv == "pooled":
             return [self]
@@ -75,27 +90,26 @@ class Matrix:
             for position, index in enumerate(np.ndindex(self.stored_shape[2:]))
         ]
 
-    def blocks(self) -> Iterator[Floats]:
+    def blocks(self, convert: Callable[[NDArray[Any]], Any] = widen) -> Iterator[Floats]:
         """Yield the matrices a few rows at a time, as arrays of shape (rf, rows, M).
 
         Those of a low-rank product are its small core, and have `rank` columns.
         """
         rows, columns = self.rank or self.shape[0], self.shape[1]
         long, short = max(rows, columns), min(rows, columns)
-        # Blocks shorter than M would spend their time adding up Gram matrices.
-        step = max(short, _BLOCK_ELEMENTS // (short * self.rf))
+        step = block_rows(short, self.rf)
         spans = [(start, min(start + step, long)) for start in range(0, long, step)]
         if rows == long and not self.scattered:
             for start, stop in spans:
-                yield widen(self._by_position(start, stop))
+                yield convert(self._by_position(start, stop))
             return
         # The columns of a wide tensor are scattered through its storage too: read it whole.
         whole = self._by_position(0, rows)
         for start, stop in spans:
             if rows == long:
-                yield widen(whole[:, start:stop])
+                yield convert(whole[:, start:stop])
             else:
-                yield widen(whole[:, :, start:stop]).swapaxes(1, 2)
+                yield convert(whole[:, :, start:stop]).swapaxes(1, 2)
 
     def leading_rows(self) -> Floats:
         """A sample of the stored tensor: about a sixteenth of it, a flat row for each output."""

@@ -1,12 +1,14 @@
 """The eigenvalues of W^T W, from a tall matrix W that arrives in blocks of rows."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnvitals.cores import in_order
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
+from nnvitals.spectra.solvers.symmetric import TWO_STAGES_FROM, symmetric_eigenvalues
 
 # Each block has shape (slices, rows, columns): a convolution is a stack of matrices.
 Blocks = Callable[[], Iterable[Floats]]
@@ -16,6 +18,7 @@ Blocks = Callable[[], Iterable[Floats]]
 _GRAM_RESOLUTION = 1e-12
 # Singular values whose squares, and sums of squares, fit float64 with all their digits.
 _SMALLEST, _LARGEST = 1e-125, 1e150
+_LONG_SUM = 8  # blocks, after which float32 would gather too much error
 
 
 class Spectrum(NamedTuple):
@@ -24,57 +27,100 @@ class Spectrum(NamedTuple):
     vectors: Floats | None = None  # on request: the eigenvectors, as the columns of each slice
 
 
+class Arithmetic:
+    """The steps that differ between NumPy and a GPU."""
+
+    xp: Any = np
+
+    def eigenvalues(self, gram: Any) -> Floats:
+        if gram.shape[-1] < TWO_STAGES_FROM:
+            return np.linalg.eigvalsh(gram)
+        return np.array(list(map(symmetric_eigenvalues, gram)))
+
+    def triangle(self, rows: Any) -> Any:
+        return np.linalg.qr(rows, mode="r")
+
+    def singular_values(self, rows: Any) -> Floats:
+        return np.linalg.svd(rows, compute_uv=False)
+
+    def fetch(self, array: Any) -> Floats:
+        return np.asarray(array)
+
+
+_NUMPY = Arithmetic()
+
+
 class GramSum:
     """W^T W for each slice, over the blocks of rows that have been added."""
 
-    def __init__(self, blocks: Iterable[Floats] = ()) -> None:
+    def __init__(self, blocks: Iterable[Floats] = (), xp: Any = np) -> None:
         self.gram: Floats = np.empty(0)
-        self._longest_row = np.zeros(1)
-        for block in blocks:
-            self.add(block)
+        self._xp, self._count = xp, 0
+        self._longest_row: Floats = np.empty(0)
+        for products in (
+            in_order(self._multiply, blocks) if xp is np else map(self._multiply, blocks)
+        ):
+            self._include(*products)
 
     def add(self, block: Floats) -> None:
+        self._include(*self._multiply(block))
+
+    def _multiply(self, block: Floats) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
-            product = block.swapaxes(1, 2) @ block
-            self.gram = np.add(self.gram, product, out=self.gram) if self.gram.size else product
-            lengths = np.einsum("sij,sij->si", block, block)
-            self._longest_row = np.maximum(self._longest_row, lengths.max(axis=1))
+            lengths = self._xp.einsum("sij,sij->si", block, block)
+            return block.swapaxes(1, 2) @ block, self._xp.amax(lengths, 1)
+
+    def _include(self, product: Floats, longest_row: Floats) -> None:
+        self._count += 1
+        if self._count == 1:
+            self.gram, self._longest_row = product, longest_row
+            return
+        if self._count == _LONG_SUM and self.gram.itemsize < 8:
+            self.gram = self.gram.astype(np.float64)
+        with np.errstate(all="ignore"):
+            self.gram += product
+            self._longest_row = self._xp.maximum(self._longest_row, longest_row)
 
     @property
     def longest(self) -> Floats:
         """The greatest squared length of each slice's rows and columns."""
-        columns: Floats = self.gram.diagonal(axis1=1, axis2=2).max(axis=1)
-        return np.maximum(self._longest_row, columns)
+        columns = self._xp.amax(self.gram.diagonal(0, 1, 2), 1)
+        longest: Floats = self._xp.maximum(self._longest_row, columns)
+        return longest
 
 
 def gram_spectrum(
-    blocks: Blocks, summed: GramSum | None = None, with_vectors: bool = False
+    blocks: Blocks,
+    summed: GramSum | None = None,
+    with_vectors: bool = False,
+    arithmetic: Arithmetic = _NUMPY,
 ) -> Spectrum:
     """`blocks` may be called twice. `summed` is their sum, if the caller has it already."""
-    summed = summed or GramSum(blocks())
-    longest, vectors = summed.longest, None
-    if np.isfinite(summed.gram).all():
+    summed = summed or GramSum(blocks(), arithmetic.xp)
+    longest, vectors = arithmetic.fetch(summed.longest), None
+    # No entry of a Gram matrix exceeds its diagonal, where any NaN shows too.
+    if (longest < _LARGEST**2).all():
         if with_vectors:
             values, vectors = np.linalg.eigh(summed.gram)
         else:
-            values = np.linalg.eigvalsh(summed.gram)
+            values = arithmetic.eigenvalues(summed.gram)
         low, high = values[:, 0], values[:, -1]
         if ((low > _GRAM_RESOLUTION * high) & (high > _SMALLEST**2) & (high < _LARGEST**2)).all():
             return Spectrum(values, longest, vectors)
     del summed
-    return Spectrum(_squared_singular_values(blocks()), longest, vectors)
+    return Spectrum(_squared_singular_values(blocks(), arithmetic), longest, vectors)
 
 
-def _squared_singular_values(blocks: Iterable[Floats]) -> Floats:
+def _squared_singular_values(blocks: Iterable[Floats], arithmetic: Arithmetic) -> Floats:
     # R of a QR factorisation has the singular values of all the rows so far, in a square's memory.
-    reduced: Floats = np.empty(0)
+    reduced: Any = None
     for block in blocks:
-        if not np.isfinite(block).all():
+        if not arithmetic.xp.isfinite(block).all():
             raise InputError("non-finite weights: the tensor holds NaN or infinity")
-        reduced = np.concatenate([reduced, block], axis=1) if reduced.size else block
+        reduced = block if reduced is None else arithmetic.xp.concatenate([reduced, block], 1)
         if reduced.shape[1] > reduced.shape[2]:
-            reduced = np.asarray(np.linalg.qr(reduced, mode="r"))
-    values: Floats = np.abs(np.linalg.svd(reduced, compute_uv=False)[:, ::-1])
+            reduced = arithmetic.triangle(reduced)
+    values: Floats = np.abs(arithmetic.singular_values(reduced)[:, ::-1])
     if values.any() and not _SMALLEST <= values.max() <= _LARGEST:
         raise InputError("the eigenvalues lie outside the range of float64: rescale the weights")
     with np.errstate(under="ignore"):

@@ -8,7 +8,7 @@ import numpy as np
 from nnvitals.numeric import Floats
 from nnvitals.spectra.fits.result import PowerLawFit
 
-_WEAK_EIGENVALUE = 1e-6
+WEAK_EIGENVALUE = 1e-6
 _ENTROPY_GUARD = 1e-10
 
 
@@ -26,7 +26,7 @@ def spectrum_metrics(by_slice: Floats, longer_side: int) -> dict[str, Any]:
         "sv_min": float(singular.min()),
         "matrix_rank": rank,
         "rank_loss": int(np.count_nonzero(singular <= tolerance)),
-        "weak_rank_loss": int(np.count_nonzero(by_slice < _WEAK_EIGENVALUE)),
+        "weak_rank_loss": int(np.count_nonzero(by_slice < WEAK_EIGENVALUE)),
     }
     if largest > 0:
         metrics["log_norm"] = math.log10(total)

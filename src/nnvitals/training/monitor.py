@@ -10,7 +10,7 @@ from nnvitals.analysis.analyze import analyze
 from nnvitals.analysis.history.reading import Snapshot, take_snapshot
 from nnvitals.analysis.history.result import History, history_of
 from nnvitals.analysis.run import count_workers
-from nnvitals.analysis.scheduler import cost
+from nnvitals.analysis.scheduling.jobs import cost
 from nnvitals.errors import InputError
 from nnvitals.numeric import positive_count
 from nnvitals.paths import user_path

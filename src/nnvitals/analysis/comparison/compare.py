@@ -7,7 +7,7 @@ from typing import Any
 from nnvitals.analysis.comparison.change import LayerChange, measure_change
 from nnvitals.analysis.comparison.pairing import pair_up, refuse_bare_adapter, unfiltered
 from nnvitals.analysis.comparison.result import Comparison, summarise_changes
-from nnvitals.analysis.run import count_workers, run_jobs
+from nnvitals.analysis.run import are_stored, count_workers, run_jobs
 from nnvitals.analysis.tables import first_of
 from nnvitals.numeric import positive_count
 from nnvitals.sources.inventory import take_inventory
@@ -22,6 +22,7 @@ def compare(
     rename: Mapping[str, str] | None = None,
     directions: int = 10,
     workers: int | None = None,
+    max_memory: int | str | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Comparison:
@@ -34,6 +35,7 @@ def compare(
         rename: text to replace in the names before, where they differ by more than a prefix.
         directions: how many leading singular vectors the overlap compares.
         workers: how many cores to use. By default all, up to 16.
+        max_memory: as for `analyze`.
         progress: show a progress bar on stderr.
         options: how to read both sources, as for `analyze`: include, exclude, conv, layout, split,
             weights, revision, subfolder and stream.
@@ -51,7 +53,14 @@ def compare(
     new = take_inventory(after, unfiltered(reading), before if base is None else base)
     pairing = pair_up(old, new, reading, rename)
     measure = partial(measure_change, directions=directions)
-    layers = run_jobs(measure, pairing.pairs, workers, progress)
+    layers = run_jobs(
+        measure,
+        pairing.pairs,
+        workers,
+        progress,
+        max_memory=max_memory,
+        journal_of=LayerChange if are_stored(before, after, base) else None,
+    )
     return Comparison(
         before=old.source,
         after=new.source,

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from nnvitals.analysis.comparison.names import match_names
+from nnvitals.analysis.scheduling.jobs import footprint
 from nnvitals.errors import InputError, InputTypeError
 from nnvitals.sources.inventory import FILTERED, Inventory, Skipped
 from nnvitals.sources.matrix import Matrix
@@ -43,6 +44,15 @@ class Pair:
     @property
     def rf(self) -> int:
         return self.after.rf
+
+    @property
+    def name(self) -> str:
+        return self.after.name
+
+    @property
+    def held_bytes(self) -> int:
+        """Beside one matrix's needs come those of the other, and of their difference."""
+        return self.after.held_bytes + 2 * footprint(self.before)
 
 
 @dataclass(frozen=True, kw_only=True)

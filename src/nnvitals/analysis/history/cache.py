@@ -6,35 +6,24 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from nnvitals import records
 from nnvitals.analysis.history.reading import Snapshot
+from nnvitals.analysis.store import FileState, code_digest, file_states
 from nnvitals.atomic import replacing
 from nnvitals.errors import Error
 from nnvitals.paths import user_path
 
 _MOST_BYTES = 1 << 30
 
-Fingerprint = list[tuple[str, int, int, int]]
 
-
-def default_folder() -> Path:
-    return user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "nnvitals" / "track"
-
-
-def fingerprint(source: object) -> Fingerprint | None:
+def fingerprint(source: object) -> list[FileState] | None:
     """Something that changes whenever a local checkpoint does. None for any other source."""
     if not isinstance(source, str | os.PathLike) or not (path := user_path(source)).exists():
         return None
-    found = []
-    for file in sorted(path.rglob("*") if path.is_dir() else _with_companions(path)):
-        with suppress(OSError):
-            if file.is_file():
-                status = file.stat()
-                found.append((str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return [(str(path.resolve()), 0, 0, 0), *found]
+    files = path.rglob("*") if path.is_dir() else _with_companions(path)
+    return [(str(path.resolve()), 0, 0, 0), *file_states(files)]
 
 
 def _with_companions(file: Path) -> set[Path]:
@@ -71,12 +60,5 @@ class Cache:
                     path.unlink()
 
     def _path(self, key: object) -> Path:
-        digest = hashlib.sha256(ascii((_code_digest(), key)).encode()).hexdigest()
+        digest = hashlib.sha256(ascii((code_digest(), key)).encode()).hexdigest()
         return self.folder / f"{digest}.snapshot"
-
-
-@cache
-def _code_digest() -> str:
-    """Any change to this package may change a result."""
-    files = sorted(Path(records.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from nnvitals.analysis.analyze import analyze
-from nnvitals.analysis.history.cache import Cache, default_folder, fingerprint
+from nnvitals.analysis.history.cache import Cache, fingerprint
 from nnvitals.analysis.history.checkpoints import UNFINISHED, Entry, find_run
 from nnvitals.analysis.history.reading import Snapshot, take_snapshot
 from nnvitals.analysis.history.result import History, PassedOver, history_of
 from nnvitals.analysis.run import count_workers
+from nnvitals.analysis.store import store_folder
 from nnvitals.errors import Error, InputError, InputTypeError, MissingExtraError
 from nnvitals.paths import user_path
 from nnvitals.sources.options import source_options
@@ -22,6 +23,7 @@ def track(
     base: object = None,
     cache: bool | str | os.PathLike[str] = True,
     workers: int | None = None,
+    max_memory: int | str | None = None,
     progress: bool = False,
     **options: Any,
 ) -> History:
@@ -33,6 +35,7 @@ def track(
         base: as for `analyze`: follow the updates from this model, or adapters merged into it.
         cache: reuse the results for files that have not changed. A folder says where to keep them.
         workers: how many cores to use. By default all, up to 16.
+        max_memory: as for `analyze`.
         progress: show a progress bar on stderr.
         options: how to read each checkpoint, as for `analyze`: include, exclude, conv, layout,
             split, weights, revision, subfolder and stream.
@@ -43,7 +46,7 @@ def track(
     setting = reading, base is None or fingerprint(base)
     store = None
     if cache and setting[1]:
-        store = Cache(default_folder() if cache is True else user_path(cache))
+        store = Cache(store_folder("track") if cache is True else user_path(cache))
     options |= {"include": reading.include, "exclude": reading.exclude}  # an iterator is used up
 
     def snapshot_of(entry: Entry) -> Snapshot:
@@ -51,7 +54,9 @@ def track(
         if store and files and (known := store.get(key)):
             readings = tuple(replace(one, step=entry.step) for one in known.readings)
             return replace(known, step=entry.step, readings=readings)
-        analysis = analyze(entry.source, base=base, workers=workers, **options)
+        analysis = analyze(
+            entry.source, base=base, workers=workers, max_memory=max_memory, **options
+        )
         if fingerprint(entry.source) != files:
             raise InputError(f"{UNFINISHED}: it changed as it was read.")
         snapshot = take_snapshot(analysis, entry.step)

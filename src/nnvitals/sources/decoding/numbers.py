@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from nnvitals.numeric import Floats
 from nnvitals.sources.tensor import Tensor
@@ -13,11 +13,11 @@ from nnvitals.sources.tensor import Tensor
 Array = NDArray[Any]
 
 
-def widen(stored: Array) -> Floats:
-    """Return weights as contiguous float64. The result may share the caller's memory."""
-    with np.errstate(invalid="ignore"):  # signalling NaNs are reported with the other NaNs
+def widen(stored: Array, dtype: DTypeLike = np.float64) -> Floats:
+    """Return weights as contiguous floats. The result may share the caller's memory."""
+    with np.errstate(all="ignore"):  # signalling NaNs and overflow show in the spectrum
         numbers = _from_bfloat16(stored) if stored.dtype.kind == "u" else stored
-        return np.ascontiguousarray(numbers, dtype=np.float64)
+        return np.ascontiguousarray(numbers, dtype)
 
 
 def raw(tensor: Tensor, start: int = 0, stop: int | None = None) -> Array:

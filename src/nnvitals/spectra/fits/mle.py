@@ -39,8 +39,13 @@ def fit_mle(values: Floats, highest_xmin: float = np.inf) -> PowerLawFit:
 def closest_tail(logs: Floats, candidates: int | None = None) -> Tail:
     """The best tail of the ascending logs that starts at one of the first `candidates`."""
     rates = tail_rates(logs)[:candidates]
-    start, distance = _search(logs, rates)
+    distance, start = _search(logs, rates)[0]
     return Tail(start, float(rates[start]), distance)
+
+
+def closest_tail_leads(logs: Floats, margin: float) -> bool:
+    """Whether every other tail's distance is greater by more than the margin."""
+    return len(_search(logs, tail_rates(logs), margin)) == 1
 
 
 def tail_rates(logs: Floats) -> Floats:
@@ -57,8 +62,8 @@ def tail_rates(logs: Floats) -> Floats:
     return rates
 
 
-def _search(logs: Floats, rates: Floats) -> tuple[int, float]:
-    """Return the start with the least KS distance, and that distance; rates[i] is alpha_i - 1.
+def _search(logs: Floats, rates: Floats, margin: float = 0) -> list[tuple[float, int]]:
+    """Return the least KS distance with its start, then any within a margin. Rates are alpha - 1.
 
     The answer is that of a full O(n^2) scan. A candidate's gap at any one point bounds its
     distance from below, and neighbours tend to fit worst at the same value or quantile. So each
@@ -74,18 +79,19 @@ def _search(logs: Floats, rates: Floats) -> tuple[int, float]:
 
     starts = positions[: rates.size]
     bounds = gaps(starts, (starts + n) // 2)
-    best = (np.inf, 0)
+    least, found = np.inf, []
     while starts.size:
         pick = bounds.argmin()
         start = int(starts[pick])
         tail_gaps = gaps(start, positions[start:])
         worst = int(tail_gaps.argmax())
-        best = min(best, (float(tail_gaps[worst]), start))  # a tie goes to the longer tail
+        found.append((float(tail_gaps[worst]), start))
+        least = min(least, found[-1][0])
 
         same_value = np.maximum(starts, start + worst)
         same_quantile = starts + worst * (n - starts) // (n - start)
         bounds = np.maximum.reduce([bounds, gaps(starts, same_value), gaps(starts, same_quantile)])
-        alive = bounds <= best[0]
+        alive = bounds <= least + margin
         alive[pick] = False
         starts, bounds = starts[alive], bounds[alive]
-    return best[1], best[0]
+    return sorted(tail for tail in found if tail[0] <= least + margin)  # longer tails win ties

@@ -73,6 +73,15 @@ class _Job:
     rf: int
     slots: tuple[Slot, ...] = ()
 
+    @property
+    def name(self) -> str:
+        return self.tensors[0].name
+
+    @property
+    def held_bytes(self) -> int:
+        """The tensor and its edited copy, in float64."""
+        return 16 * self.tensors[0].size
+
 
 def edit_model(
     edit: Edit,

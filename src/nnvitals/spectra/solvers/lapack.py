@@ -1,0 +1,67 @@
+"""Calling BLAS and LAPACK in place, without the GIL.
+
+NumPy widens float32 to float64 first, and `scipy.linalg.lapack` holds the GIL. SciPy's Cython
+interface does neither, and gives the routines as plain C functions.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+USED_FROM = 512  # columns; smaller layers would not repay the import of SciPy
+_BLAS = ("gemm",)
+
+
+def call(routine: str, *arguments: str | int | float | Array) -> int:
+    """Call a routine in the precision of its first array, and return LAPACK's `info`.
+
+    A matrix must have contiguous columns, and stands for itself and its leading dimension.
+    """
+    dtype = next(a.dtype for a in arguments if isinstance(a, np.ndarray))
+    real = {"float32": ctypes.c_float, "float64": ctypes.c_double}[dtype.name]
+    passed: list[Any] = []
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            if argument.dtype != dtype or (
+                len(argument) > 1 and argument.strides[0] != dtype.itemsize
+            ):
+                raise ValueError(f"{routine} needs contiguous columns of {dtype}")
+            passed.append(ctypes.c_void_p(argument.ctypes.data))
+            if argument.ndim == 2:
+                leading = max(argument.strides[1] // dtype.itemsize, len(argument))
+                passed.append(ctypes.byref(ctypes.c_int(leading)))
+        elif isinstance(argument, str):
+            passed.append(argument.encode())
+        else:
+            number: Any = real if isinstance(argument, float) else ctypes.c_int
+            passed.append(ctypes.byref(number(argument)))
+    info = ctypes.c_int()
+    if routine not in _BLAS:
+        passed.append(ctypes.byref(info))
+    _function("s" if real is ctypes.c_float else "d", routine)(*passed)
+    return info.value
+
+
+@cache
+def _function(precision: str, routine: str) -> Callable[..., None]:
+    capsule = load()[precision + routine]
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    name = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    address = address_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    function: Callable[..., None] = ctypes.CFUNCTYPE(None)(address)
+    return function
+
+
+@cache
+def load() -> dict[str, object]:
+    """SciPy may bring a BLAS of its own, so a limit on threads must come after this."""
+    from scipy.linalg import cython_blas, cython_lapack
+
+    return {**cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__}
