@@ -19,7 +19,7 @@ from markdown_table import print_table
 from torch.utils.tensorboard import SummaryWriter
 from transformers import GPT2Config, GPT2LMHeadModel
 
-import nnvitals as nv
+from nnvitals import Monitor
 
 Job = tuple[torch.nn.Module, Callable[[], torch.Tensor]]
 
@@ -42,7 +42,7 @@ def run(job: Job, duration: float) -> dict[str, object]:
     optimiser = torch.optim.AdamW(model.parameters())
     with TemporaryDirectory() as folder, SummaryWriter(folder) as writer:
         start = time.perf_counter()
-        monitor = nv.Monitor(model, log=writer, history=Path(folder, "history.jsonl"))
+        monitor = Monitor(model, log=writer, history=Path(folder, "history.jsonl"))
         steps, read = {False: [], True: []}, False
         while (began := time.perf_counter()) < start + duration:
             optimiser.zero_grad()
@@ -68,7 +68,7 @@ def main() -> None:
         "GPT-2, 4 blocks of 256": run(transformer(256, 4), 30),
         "GPT-2, 6 blocks of 768": run(transformer(768, 6), 110),
     }
-    print_table("Model", pd.DataFrame(rows, dtype=object).T)
+    print_table("Model", pd.DataFrame.from_dict(rows, "index"))
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def test_the_budget_is_kept_and_used(clock, monkeypatch, share, cost):
             watcher.step(step)
             assert watcher.seconds <= max(share * step, 0.25)
             clock.now += 1
-    assert 0.8 * share * 3000 <= watcher.seconds <= share * 3000
+    assert 0.7 * share * 3000 <= watcher.seconds <= share * 3000
     assert watcher.history.steps[-1] == 2999
 
 

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 
 _CHEAP = 0.25  # seconds: a first or last reading this quick need not wait to be earned
 _MARGIN = 1.2  # the next reading may be slower than the last
+_USED = 0.85  # of the share: the rest covers asking at every step, and caches left cold
 
 
 class Budget:
     """Training time is all the time since the first question, less that of the readings."""
 
     def __init__(self, share: float | None, expected: float) -> None:
-        self.share = share
+        self.share = share and share * _USED
         self.expected = expected  # seconds for one reading
         self.spent = 0.0
         self._started: float | None = None
