@@ -1,6 +1,7 @@
 """Files and folders as containers see them, and those on a local disk."""
 
 import io
+import json
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -151,7 +152,13 @@ def read_exactly(stream: BinaryIO, length: int) -> bytes:
 def read_json(file: File) -> dict[str, Any]:
     with parsing(file):
         limits.check(file.size, limits.HEADER_BYTES, "bytes of JSON")
-        if not isinstance(document := limits.parse_json(file.read(0, file.size).tobytes()), dict):
+        try:
+            document = limits.parse_json(file.read(0, file.size).tobytes())
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{file.label} is not valid JSON ({error}). Correct it, or download it again."
+            ) from error
+        if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         return document
 
