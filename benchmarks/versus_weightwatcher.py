@@ -1,28 +1,35 @@
-"""Time whole processes of nnvitals and WeightWatcher on the same checkpoints, in one run.
+"""Time whole processes of nnvitals and its peers on the same checkpoints, in one run.
 
-    python benchmarks/versus_weightwatcher.py [--repeats N] [HUB_ID_OR_FOLDER ...]
+    python benchmarks/versus_weightwatcher.py [--repeats N] [--diffract PYTHON] [PART_OR_MODEL ...]
 
-Both sides use their defaults on a local model.safetensors; downloads are not timed. WeightWatcher
-is run both ways that it can take the file, and is credited with its better time and its better
-memory. Needs Linux or macOS, and an otherwise idle machine.
+The parts are `models`, `block` and `memory`; any other name is a hub id or a folder. Every side
+uses its defaults on a local model.safetensors; downloads are not timed. WeightWatcher is run both
+ways that it can take the file, and is credited with its better time and its better memory.
+Diffract needs Python 3.12: name an interpreter that has diffract-core, pandas, safetensors and
+ml_dtypes. Needs Linux or macOS, and an otherwise idle machine.
 """
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 from huggingface_hub import hf_hub_download
+from synthetic import equal_layers, llama_blocks, write_checkpoint
 
 MODELS = [
     "openai-community/gpt2",
     "google-bert/bert-base-uncased",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
+    # These two had no part in the tuning.
+    "openai/whisper-small",
+    "facebook/wav2vec2-base-960h",
 ]
 
 WEIGHTWATCHER = """
@@ -33,71 +40,127 @@ details = weightwatcher.WeightWatcher().analyze(model={model})
 assert len(details)
 print(details.to_string())
 """
+DIFFRACT = """
+import sys, diffract, ml_dtypes
+from safetensors.numpy import load_file
+weights = load_file(sys.argv[1] + "/model.safetensors")
+matrices = {name: w.astype("float32") for name, w in weights.items() if w.ndim == 2}
+with (session := diffract.Session(profile="ram")):
+    session.models.add(matrices, model_id="model")
+    session.compute.apply("pl_alpha")
+    print(session.results.export_metrics("pl_alpha", export_format="pandas").to_string())
+"""
 # Each command takes the checkpoint's folder as its last argument.
-OURS = {
-    "command": ["-m", "nnvitals", "analyze"],
-    "python": ["-c", "import sys, nnvitals; print(nnvitals.analyze(sys.argv[1]).to_pandas())"],
-}
-THEIRS = {
-    "folder": ["-c", WEIGHTWATCHER.format(model="folder")],
-    "dict": ["-c", WEIGHTWATCHER.format(model="load_file(folder + '/model.safetensors')")],
-}
-# These force a slower BLAS kernel than the processor has.
-UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+COMMAND = [sys.executable, "-m", "nnvitals", "analyze"]
+PYTHON = [sys.executable, "-c", "import sys, nnvitals; print(nnvitals.analyze(sys.argv[1]))"]
+BARE = [sys.executable, str(Path(__file__).with_name("bare_calls.py"))]
+THEIRS = [
+    [sys.executable, "-c", WEIGHTWATCHER.format(model=model)]
+    for model in ("folder", "load_file(folder + '/model.safetensors')")
+]
+# The first two force a slower BLAS kernel. The last would compile an editable install at each start.
+UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
-def measure(arguments: list[str]) -> tuple[float, float]:
-    """Run Python once, and return its wall time in seconds and peak resident memory in MB."""
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float  # peak resident memory
+    last_line: str
+
+
+def measure(command, folder):
     environment = {key: value for key, value in os.environ.items() if key not in UNSET}
-    with tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, *arguments], env=environment, stdout=log, stderr=log
+            [*command, folder], env=environment, cwd=scratch, stdout=log, stderr=log
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(f"{arguments} failed:\n{log.read().decode()}")
-    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        log.seek(0)
+        output = log.read().decode()
+    if process.returncode:
+        sys.exit(f"{command} failed:\n{output}")
+    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Run(seconds, megabytes, output.splitlines()[-1])
 
 
-def compare(model: str, repeats: int) -> list[str]:
-    local = Path(model).is_dir()
-    folder = model if local else str(Path(hf_hub_download(model, "model.safetensors")).parent)
-    measure([*OURS["command"], folder])  # brings the file into the page cache for both sides
-
-    commands = OURS | THEIRS
-    rounds = [
-        {name: measure([*command, folder]) for name, command in commands.items()}
-        for _ in range(repeats)
-    ]
-    seconds = {name: statistics.median(run[name][0] for run in rounds) for name in commands}
-    memory = {name: max(run[name][1] for run in rounds) for name in commands}
-    their_seconds = min(seconds[name] for name in THEIRS)
-    their_memory = min(memory[name] for name in THEIRS)
-    return [
-        model,
-        f"{their_seconds:.1f} s",
-        *(f"{seconds[name]:.2f} s, {their_seconds / seconds[name]:.1f}x" for name in OURS),
-        f"{their_memory:.0f} MB",
-        f"{memory['command']:.0f} MB, {memory['command'] / their_memory:.0%}",
-    ]
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
-def main() -> None:
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def compare(title, folder, repeats, diffract, theirs=THEIRS):
+    measure(COMMAND, folder)  # brings the file into the page cache for all sides
+    commands = [COMMAND, PYTHON, BARE, *theirs]
+    rounds = [[measure(command, folder) for command in commands] for _ in range(repeats)]
+    command, python, bare, *peers = zip(*rounds, strict=True)
+
+    def seconds(runs):
+        return median(run.seconds for run in runs)
+
+    def peak(runs):
+        return max(run.megabytes for run in runs)
+
+    their_seconds = min(map(seconds, peers))
+    inner = [list(map(float, run.last_line.split())) for run in bare]
+    print_row(
+        title,
+        f"{their_seconds:.1f} s, {min(map(peak, peers)):,.0f} MB",
+        f"{measure([diffract, '-c', DIFFRACT], folder).seconds:.1f} s" if diffract else "not run",
+        f"{seconds(command):.2f} s, {peak(command):,.0f} MB",
+        f"{their_seconds / seconds(command):.1f}x",
+        f"{their_seconds / seconds(python):.1f}x",
+        f"{median(whole / calls for whole, calls in inner):.2f}x",
+        f"{seconds(command) / median(calls for _, calls in inner):.2f}x",
+    )
+
+
+def memory():
+    print_header("Checkpoint", "Seconds", "Peak memory")
+    for title, shapes in {
+        "12 layers of 3,072 x 768": equal_layers(12, (3072, 768)),
+        "120 such layers": equal_layers(120, (3072, 768)),
+        "An embedding of 256,000 x 2,048": {"embed_tokens.weight": (256_000, 2048)},
+        "1,000 experts of 256 x 128": equal_layers(1000, (256, 128)),
+        "10,000 such experts": equal_layers(10_000, (256, 128)),
+    }.items():
+        with tempfile.TemporaryDirectory() as folder:
+            run = measure(COMMAND, write_checkpoint(folder, shapes))
+        print_row(title, f"{run.seconds:.1f}", f"{run.megabytes:.0f} MB")
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("parts", nargs="*", default=["models", "block", "memory"])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--diffract", metavar="PYTHON")
     options = parser.parse_args()
 
     packages = ("nnvitals", "weightwatcher", "numpy", "scipy", "torch")
-    print(", ".join(f"{name} {version(name)}" for name in packages), f"on {os.cpu_count()} cores\n")
-    print("| Model | WeightWatcher | Command | Python | WeightWatcher's peak | Command's peak |")
-    print("|---" * 6 + "|")
-    for model in options.models:
-        print("|", " | ".join(compare(model, options.repeats)), "|", flush=True)
+    print(", ".join(f"{name} {version(name)}" for name in packages), f"on {os.cpu_count()} cores")
+    ratios = "Command's lead", "Python's lead", "Analysis ÷ bare", "Process ÷ bare"
+    print_header("Model", "WeightWatcher", "Diffract", "Command", *ratios)
+    for part in options.parts:
+        if part == "memory":
+            memory()
+        elif part == "block":
+            with tempfile.TemporaryDirectory() as folder:
+                write_checkpoint(folder, llama_blocks(1))
+                compare("One 7B-shaped block", folder, 1, None, THEIRS[1:])
+        else:
+            for model in MODELS if part == "models" else [part]:
+                local = Path(model).is_dir()
+                folder = (
+                    model if local else Path(hf_hub_download(model, "model.safetensors")).parent
+                )
+                compare(model, Path(folder).absolute(), options.repeats, options.diffract)
 
 
 if __name__ == "__main__":

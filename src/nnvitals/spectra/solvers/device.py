@@ -38,7 +38,8 @@ def device_spectrum(
 
     def upload(stored: Any) -> torch.Tensor:
         # Weights cross in their stored type, and are copied first only if torch cannot share them.
-        host = np.require(stored, stored.dtype.newbyteorder("="), ["W", "A"])
+        known = stored.dtype.char in "efdH"
+        host = np.require(stored, stored.dtype.char if known else np.float64, ["W", "A"])
         host = host if min(host.strides) >= 0 else host.copy()
         if host.dtype.kind == "u":
             return torch.from_numpy(host.view(np.int16)).to(device).view(torch.bfloat16).double()

@@ -1,0 +1,48 @@
+"""Print the seconds for an analysis, then for only its Gram and eigenvalue calls, on all cores.
+
+    python benchmarks/bare_calls.py FOLDER
+
+Imports are not timed, and the bare calls find their weights ready in memory.
+"""
+
+import sys
+import time
+from functools import partial
+
+import numpy as np
+
+import nnvitals as nv
+from nnvitals.analysis.route import suits_single
+from nnvitals.analysis.run import count_workers, run_jobs
+from nnvitals.sources.decoding.numbers import widen
+from nnvitals.sources.inventory import take_inventory
+from nnvitals.sources.options import source_options
+from nnvitals.spectra.solvers import lapack
+from nnvitals.spectra.solvers.symmetric import symmetric_eigenvalues
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def main(folder):
+    matrices = take_inventory(folder, source_options()).matrices
+    types = {matrix: np.float32 if suits_single(matrix) else np.float64 for matrix in matrices}
+    loaded = {m: list(m.blocks(partial(widen, dtype=dtype))) for m, dtype in types.items()}
+
+    def bare(matrix):
+        first, *others = loaded[matrix]
+        gram = first.swapaxes(1, 2) @ first
+        for block in others:
+            gram += block.swapaxes(1, 2) @ block
+        return symmetric_eigenvalues(gram[0]) if suits_single(matrix) else np.linalg.eigvalsh(gram)
+
+    lapack.load()
+    jobs = partial(nv.analyze, folder), partial(run_jobs, bare, matrices, count_workers(None))
+    print(*map(seconds, jobs))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
