@@ -40,14 +40,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         write_model(folder)
         (gpu, on_gpu), (cpu, on_cpu) = (analyse(folder, "--device", d) for d in ("cuda", "cpu"))
-    print(
-        f"{len(on_gpu)} layers: {gpu:.1f} s on {torch.cuda.get_device_name()}, {cpu:.1f} s on CPUs"
-    )
+    print(f"{len(on_gpu)} layers: {gpu:.1f} s on {torch.cuda.get_device_name()}, CPU {cpu:.1f} s")
     pairs = list(zip(on_gpu, on_cpu, strict=True))
     for column in ("alpha", "D", "alpha_weighted", "stable_rank", "sv_min"):
-        print(
-            f"{column} differs by at most {max(abs(a[column] / b[column] - 1) for a, b in pairs):.0e}"
-        )
+        print(f"{column}: within {max(abs(a[column] / b[column] - 1) for a, b in pairs):.0e}")
     print(sum(a["verdict"] != b["verdict"] for a, b in pairs), "verdicts differ")
 
 

@@ -58,7 +58,7 @@ THEIRS = [
     [sys.executable, "-c", WEIGHTWATCHER.format(model=model)]
     for model in ("folder", "load_file(folder + '/model.safetensors')")
 ]
-# The first two force a slower BLAS kernel. The last would compile an editable install at each start.
+# The first two force a slower BLAS kernel. The last compiles an editable install at each start.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
