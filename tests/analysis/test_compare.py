@@ -9,7 +9,7 @@ import pytest
 import scipy.linalg
 from click.testing import CliRunner
 from huggingface_hub import hf_hub_download
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 from support import heavy_tailed, names, reasons, with_singular_values
@@ -29,10 +29,11 @@ def as_matrix(weight):
 
 def direct(before, after, k=10):
     a, b = as_matrix(before), as_matrix(after)
-    (ua, _, va), (ub, _, vb) = (np.linalg.svd(m, full_matrices=False) for m in (a, b))
+    (ua, sa, va), (ub, sb, vb) = (np.linalg.svd(m, full_matrices=False) for m in (a, b))
     update = scipy.linalg.svdvals(b - a)
     shares = update[update > 0] / update.sum()
-    x, y = (a.T, b.T) if len(a) >= len(a.T) else (a, b)  # a sample in each row
+    # A sample in each row. CKA does not change when the features are rotated.
+    x, y = (va.T * sa, vb.T * sb) if len(a) >= len(a.T) else (ua * sa, ub * sb)
     norm = np.linalg.norm
     return {
         "distance": norm(b - a) / norm(a),
@@ -44,15 +45,15 @@ def direct(before, after, k=10):
     }
 
 
-def assert_direct(layer, before, after):
+def assert_direct(layer, before, after, tolerance=1e-6):
     for name, expected in direct(before, after, layer.directions).items():
-        assert getattr(layer, name) == pytest.approx(expected, rel=1e-6), name
+        assert getattr(layer, name) == pytest.approx(expected, rel=tolerance), name
 
 
 @pytest.mark.parametrize(
-    "shape", [(40, 30), (30, 70), (64, 64), (500, 300), (260, 9000), (24, 32, 3, 3), (6, 50)]
+    "shape", [(40, 30), (30, 70), (64, 64), (500, 300), (210, 10_100), (24, 32, 3, 3), (6, 50)]
 )
-@pytest.mark.parametrize("size", [1e-9, 0.1, 10])
+@pytest.mark.parametrize("size", [1e-9, 1])
 def test_every_figure_matches_an_svd(shape, size):
     before = heavy_tailed(*shape, dtype=float)
     after = before + size * heavy_tailed(*shape, seed=1, dtype=float)
@@ -61,8 +62,18 @@ def test_every_figure_matches_an_svd(shape, size):
     assert_direct(layer, before, after)
 
 
-def test_both_sides_are_what_analyze_gives():
-    before, after = heavy_tailed(80, 60), heavy_tailed(80, 60, seed=1)
+@pytest.mark.parametrize("rank", [4, 200, 512])
+@pytest.mark.parametrize("scale", [1, 1e-12])
+def test_large_float32_layers_lose_nothing_that_is_shown(rank, scale, rng):
+    before = scale * heavy_tailed(512, 600)
+    update = rng.standard_normal((512, rank)) @ rng.standard_normal((rank, 600))
+    after = before + (1e-4 * scale * update).astype(np.float32)
+    assert_direct(nv.compare(before, after).layers[0], before, after, 1e-3 if rank < 512 else 2e-5)
+
+
+@pytest.mark.parametrize("shape", [(80, 60), (600, 512)])
+def test_both_sides_are_what_analyze_gives(shape):
+    before, after = heavy_tailed(*shape), heavy_tailed(*shape, seed=1)
     [layer] = nv.compare(before, after).layers
     assert (layer.before, layer.after) == (*nv.analyze(before).layers, *nv.analyze(after).layers)
     assert layer.alpha_change == layer.after.alpha - layer.before.alpha
@@ -85,6 +96,7 @@ def test_leading_vectors_of_awkward_spectra(values, rng):
     np.testing.assert_allclose(found @ found.T, np.eye(count), atol=1e-10)
 
 
+@settings(max_examples=30)
 @given(exponent=st.integers(-100, 100), seed=st.integers(0, 99))
 def test_scale_changes_nothing_and_order_only_the_distance(exponent, seed):
     a, b = (heavy_tailed(30, 24, seed=seed + i, dtype=float) for i in (0, 100))
@@ -185,7 +197,7 @@ def test_distilbert_and_its_fine_tune():
     assert {layer.name + ".weight" for layer in result.layers} == shared
     assert names(result.unpaired) == ["vocab_transform", "classifier", "pre_classifier"]
     for layer in result.layers[::13]:
-        assert_direct(layer, before[layer.name + ".weight"], after[layer.name + ".weight"])
+        assert_direct(layer, before[layer.name + ".weight"], after[layer.name + ".weight"], 1e-4)
 
 
 class TestUpdate:

@@ -5,10 +5,11 @@ from functools import partial
 
 from nnvitals.errors import InputError
 from nnvitals.extras import require
+from nnvitals.numeric import Floats
 from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra.extras.vectors import spectrum_with_vectors
-from nnvitals.spectra.gram import Spectrum, gram_spectrum
+from nnvitals.spectra.gram import Blocks, GramSum, Spectrum, gram_spectrum
 from nnvitals.spectra.solvers import lapack
 from nnvitals.spectra.solvers.single import single_spectrum
 
@@ -29,13 +30,28 @@ def find_spectrum(matrix: Matrix, extras: Sequence[str], device: str | None) -> 
     return spectrum or gram_spectrum(matrix.blocks)
 
 
+def spectrum_and_gram(matrix: Matrix) -> tuple[Spectrum, Floats]:
+    """The spectrum that `find_spectrum` gives by default, and the Gram matrices behind it."""
+    if suits_single(matrix):
+        summed = GramSum(single_blocks(matrix)())
+        gram = summed.gram.copy()
+        if spectrum := single_spectrum(single_blocks(matrix), matrix.factor, summed):
+            return spectrum, gram
+    summed = GramSum(matrix.blocks())
+    return gram_spectrum(matrix.blocks, summed), summed.gram
+
+
 def suits_single(matrix: Matrix) -> bool:
     plain = matrix.rf == 1 and not matrix.rank and matrix.dtype != "float64"
     return plain and matrix.M >= lapack.USED_FROM
 
 
+def single_blocks(matrix: Matrix) -> Blocks:
+    return partial(matrix.blocks, partial(widen, dtype="float32"))
+
+
 def _in_single(matrix: Matrix) -> Spectrum | None:
-    blocks = partial(matrix.blocks, partial(widen, dtype="float32"))
+    blocks = single_blocks(matrix)
     if matrix.N > _KEPT_ROWS * matrix.M:
         return single_spectrum(blocks, matrix.factor)
     kept = list(blocks())

@@ -5,17 +5,21 @@ block-diagonal matrix, whose spectrum is the pooled one.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nnvitals.numeric import Floats
-from nnvitals.spectra.gram import GramSum
+from nnvitals.spectra.gram import Arithmetic, GramSum
 from nnvitals.spectra.leading import leading_vectors
+from nnvitals.spectra.solvers.single import ROUNDING, SAFE_SCALE
+from nnvitals.spectra.solvers.symmetric import symmetric_eigenvalues
 
 _TIE = 1e-5  # eigenvalues this close, in ratio, do not tell their vectors apart
 _RESOLUTION = 1e-14  # of the largest eigenvalue of a Gram matrix
+_TOLERANCE = 1e-3  # for the bound on the sum of the singular values in float32
+_PROBE = 96  # rows
 
 
 class Side(NamedTuple):
@@ -24,17 +28,14 @@ class Side(NamedTuple):
 
 
 class Change(NamedTuple):
-    size: float  # the Frobenius norm of A
-    update: Floats  # the ascending eigenvalues of B - A
+    update: Floats | None  # the ascending eigenvalues of B - A; None if they need float64
     overlap_longer: float | None  # of the singular vectors along the longer side
     overlap_shorter: float | None
 
 
 def linear_cka(before: Side, after: Side) -> float:
     """The cosine between the two Gram matrices."""
-    a, b = (
-        np.divide(side.gram, side.by_slice.max(), dtype=float).ravel() for side in (before, after)
-    )
+    a, b = (np.divide(one.gram, one.by_slice.max(), dtype=float).ravel() for one in (before, after))
     return min(float(a @ b) / math.sqrt((a @ a) * (b @ b)), 1.0)
 
 
@@ -57,32 +58,57 @@ def leading_directions(side: Side, count: int) -> Floats:
     leading = np.argsort(side.by_slice, axis=None)[::-1][:count]
     for i, own in enumerate(np.bincount(leading // columns)):
         if own:
-            top = side.by_slice[i, -1]
-            gram = np.divide(side.gram[i], top, dtype=float)
+            top = float(side.by_slice[i, -1])
+            gram = side.gram[i] / top
             vectors[i, :, :own] = leading_vectors(gram, side.by_slice[i, ::-1] / top, own).T
     return vectors
 
 
 def change_between(
-    before: Iterable[Floats], after: Iterable[Floats], old: Floats, new: Floats
+    before: Iterable[Floats], after: Iterable[Floats], old: Floats, new: Floats, single: bool
 ) -> Change:
-    """Read both matrices together, given the leading directions of each."""
+    """Read both matrices together, given their leading directions. `single` blocks are float32."""
     count = old.shape[2]
-    update, squared_size, products = GramSum(), 0.0, np.zeros((len(old), 2 * count, 2 * count))
-    for a, b in zip(before, after, strict=True):
-        update.add(b - a)  # subtracting Gram matrices would lose a small update in their rounding
-        squared_size += float(np.einsum("sij,sij->", a, a))
-        images = np.concatenate([a @ old, b @ new], axis=2)  # left vectors, times their values
-        products += images.swapaxes(1, 2) @ images
+    products = np.zeros((len(old), 2 * count, 2 * count))
 
-    values: Floats = np.sort(np.linalg.eigvalsh(update.gram), axis=None).astype(float)
-    values[values < _RESOLUTION * values[-1]] = 0
+    def differences() -> Iterator[Floats]:
+        for a, b in zip(before, after, strict=True):
+            # These are the left singular vectors, times their values.
+            images = np.concatenate(
+                [a @ old.astype(a.dtype), b @ new.astype(b.dtype)], 2, dtype=float
+            )
+            products[:] += images.swapaxes(1, 2) @ images
+            yield b - a  # subtracting Gram matrices would lose a small update in their rounding
+
+    update = GramSum(differences())
+    values = _in_single(update) if single else _in_double(update)
     if not count:
-        return Change(math.sqrt(squared_size), values, None, None)
+        return Change(values, None, None)
     lengths = np.sqrt(products.diagonal(0, 1, 2))
     lengths[lengths == 0] = 1
     cosines = (products / lengths[:, :, None] / lengths[:, None, :])[:, :count, count:]
-    longer, shorter = (
-        min(float(np.square(c).sum()) / count, 1.0) for c in (cosines, old.swapaxes(1, 2) @ new)
-    )
-    return Change(math.sqrt(squared_size), values, longer, shorter)
+    overlaps = (float(np.square(c).sum()) / count for c in (cosines, old.swapaxes(1, 2) @ new))
+    return Change(values, *(min(overlap, 1.0) for overlap in overlaps))
+
+
+def has_full_rank(rows: Floats) -> bool:
+    """Whether a few rows of an update are independent, as float32 needs them to be."""
+    with np.errstate(all="ignore"):
+        sample = np.nan_to_num(rows[:_PROBE, : 4 * _PROBE] / np.abs(rows).max())
+    values = np.linalg.eigvalsh(sample @ sample.T)
+    return bool(values[0] > 10 * ROUNDING * values.mean())
+
+
+def _in_double(update: GramSum) -> Floats:
+    values = np.sort(Arithmetic().eigenvalues(update.gram), axis=None)
+    values[values < _RESOLUTION * values[-1]] = 0
+    return values
+
+
+def _in_single(update: GramSum) -> Floats | None:
+    if not 1 / SAFE_SCALE < update.longest[0] < SAFE_SCALE:
+        return None
+    values = symmetric_eigenvalues(update.gram[0].astype(np.float32, copy=False)).clip(0)
+    # The effective rank goes by the singular values, where small eigenvalues count for much.
+    blurred = np.sqrt(values + ROUNDING * math.sqrt(np.mean(values * values))).sum()
+    return values if blurred <= (1 + _TOLERANCE) * np.sqrt(values).sum() else None

@@ -10,18 +10,20 @@ from nnvitals.numeric import Floats
 
 _SMALL = 200  # up to this side, a full decomposition is as quick
 _MOST_STEPS, _GROWTH = 600, 1.35  # of the steps, from one check to the next
-_ANGLE = 1e-7  # bound on the error of the subspace
+_ANGLE = {8: 1e-7, 4: 1e-5}  # bound on the error of the subspace, by the bytes in a number
 
 
 def leading_vectors(gram: Floats, descending: Floats, count: int) -> Floats:
     """Return the first `count` eigenvectors as rows, given all the eigenvalues."""
     found = _lanczos(gram, descending, count) if len(gram) > max(_SMALL, 16 * count) else None
-    return np.linalg.eigh(gram)[1][:, : -count - 1 : -1].T if found is None else found
+    if found is None:
+        return np.linalg.eigh(gram.astype(float, copy=False))[1][:, : -count - 1 : -1].T
+    return np.linalg.qr(found.T)[0].T  # orthonormal in float64, whatever the Gram matrix's type
 
 
 def _lanczos(gram: Floats, descending: Floats, count: int) -> Floats | None:
     steps = min(len(gram) // 2, _MOST_STEPS)
-    basis, reduced = np.empty((steps + 1, len(gram))), np.zeros((steps, steps))
+    basis, reduced = np.empty((steps + 1, len(gram)), gram.dtype), np.zeros((steps, steps))
     start = np.random.default_rng(0).standard_normal(len(gram))
     basis[0] = start / np.linalg.norm(start)
     # Davis and Kahan: the error of the subspace is at most the residual over this gap.
@@ -37,7 +39,7 @@ def _lanczos(gram: Floats, descending: Floats, count: int) -> Floats | None:
         if done >= check:
             values, mixtures = np.linalg.eigh(reduced[:done, :done])
             mixtures, check = mixtures[:, : -count - 1 : -1].T, min(int(done * _GROWTH), steps)
-            converged = length * np.linalg.norm(mixtures[:, -1]) <= _ANGLE * gap
+            converged = length * np.linalg.norm(mixtures[:, -1]) <= _ANGLE[gram.itemsize] * gap
             # A repeated eigenvalue is found only once at first, which lets a smaller one in.
             if converged and values[-count] > descending[count] + gap / 2:
                 vectors: Floats = mixtures @ known

@@ -11,11 +11,11 @@ from nnvitals.analysis.comparison.alignment import aligned
 from nnvitals.analysis.comparison.pairing import Pair
 from nnvitals.analysis.layer import Layer, cause_of, measure_layer
 from nnvitals.analysis.margin import alpha_margin
+from nnvitals.analysis.route import single_blocks, spectrum_and_gram, suits_single
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra import change
-from nnvitals.spectra.gram import GramSum, gram_spectrum
 from nnvitals.spectra.metrics import spectrum_metrics
 
 
@@ -72,8 +72,9 @@ def measure_change(pair: Pair, directions: int) -> LayerChange:
 def _measurements(pair: Pair, directions: int) -> Iterator[dict[str, Any]]:
     (a, reordered), b = aligned(pair), pair.after
     yield {"reordered": reordered}
-    starts_alike = np.array_equal(a.leading_rows(), b.leading_rows())
-    if starts_alike and all(map(np.array_equal, a.blocks(), b.blocks())):
+    with np.errstate(all="ignore"):
+        sample = b.leading_rows() - a.leading_rows()
+    if not sample.any() and all(map(np.array_equal, a.blocks(), b.blocks())):
         yield _unchanged(pair)
         return
 
@@ -84,8 +85,14 @@ def _measurements(pair: Pair, directions: int) -> Iterator[dict[str, Any]]:
     count = change.leading_count(directions, old, new)
     vectors = change.leading_directions(old, count), change.leading_directions(new, count)
     yield {"cka": change.linear_cka(old, new) if before.norm and after.norm else None}
+    size, update = math.sqrt(old.by_slice.sum()), None
     del old, new
-    size, update, left, right = change.change_between(a.blocks(), b.blocks(), *vectors)
+    if _exact_in_single(a) and _exact_in_single(b) and change.has_full_rank(sample):
+        blocks = single_blocks(a)(), single_blocks(b)()
+        update, left, right = change.change_between(*blocks, *vectors, single=True)
+    if update is None:
+        update, left, right = change.change_between(a.blocks(), b.blocks(), *vectors, single=False)
+        assert update is not None
     ranks, moved = spectrum_metrics(update[None], b.N), math.sqrt(update.sum())
     yield {
         "size_before": size,
@@ -107,10 +114,14 @@ def _measurements(pair: Pair, directions: int) -> Iterator[dict[str, Any]]:
     yield {"directions": count}
 
 
+def _exact_in_single(matrix: Matrix) -> bool:
+    """An adapter is merged in float64, and rounding the sum could lose its update."""
+    return suits_single(matrix) and "merged" not in (matrix.scheme or "")
+
+
 def _measure_side(matrix: Matrix) -> tuple[Layer, change.Side]:
-    summed = GramSum(matrix.blocks())
-    spectrum = gram_spectrum(matrix.blocks, summed)
-    return measure_layer(matrix, spectrum=spectrum), change.Side(summed.gram, spectrum.by_slice)
+    spectrum, gram = spectrum_and_gram(matrix)
+    return measure_layer(matrix, spectrum=spectrum), change.Side(gram, spectrum.by_slice)
 
 
 def _unchanged(pair: Pair) -> dict[str, Any]:

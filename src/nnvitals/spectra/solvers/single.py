@@ -19,20 +19,23 @@ from nnvitals.spectra.tail import fit_tail
 ROUNDING = 32 * 2.0**-24
 _LEAST_ERROR = 1e-15  # of that root mean square, for a refined eigenvalue
 _TOLERANCE = 1e-3  # for the bound on alpha, and on the smallest eigenvalue
-_SAFE_SCALE = 1e15  # squares of sums of squares must fit float32
+SAFE_SCALE = 1e15  # squares of sums of squares must fit float32
 _REFINED, _SUBSPACE = 4, 32  # errors above the smallest eigenvalue
 _MAX_SUBSPACE, _ITERATIONS, _CORRECTIONS = 128, 3, 3
 _CACHED_ROWS = 128
 
 
-def single_spectrum(blocks: Blocks, factor: float = 1) -> Spectrum | None:
+def single_spectrum(
+    blocks: Blocks, factor: float = 1, summed: GramSum | None = None
+) -> Spectrum | None:
     """Return the spectrum of one float32 matrix, or None if it needs float64.
 
-    `blocks` may be called again. The eigenvalues will be reported times `factor`.
+    `blocks` may be called again. The eigenvalues will be reported times `factor`. `summed` is
+    their sum, if the caller has it already, and may be overwritten.
     """
-    summed = GramSum(blocks())
+    summed = summed or GramSum(blocks())
     longest = summed.longest.astype(np.float64)
-    if not 1 / _SAFE_SCALE < longest[0] < _SAFE_SCALE:  # NaN too
+    if not 1 / SAFE_SCALE < longest[0] < SAFE_SCALE:  # NaN too
         return None
     gram = summed.gram[0].astype(np.float32, copy=False)
     values = symmetric_eigenvalues(gram)
