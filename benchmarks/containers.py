@@ -88,7 +88,8 @@ def write_keras(weights: Weights, path: Path) -> None:
 
 
 def write_orbax(weights: Weights, path: Path) -> None:
-    with ocp.StandardCheckpointer() as checkpointer:
+    handler = ocp.PyTreeCheckpointHandler(use_compression="compressed" in path.name)
+    with ocp.Checkpointer(handler) as checkpointer:
         checkpointer.save(path, as_flax(weights))
 
 
@@ -103,6 +104,7 @@ WRITERS = {
     "model.weights.h5": write_keras,
     "flax.msgpack": lambda w, path: path.write_bytes(serialization.to_bytes(as_flax(w))),
     "orbax": write_orbax,
+    "compressed orbax": write_orbax,
     "model.npz": lambda w, path: np.savez(path, **w),
     "compressed.npz": lambda w, path: np.savez_compressed(path, **w),
 }

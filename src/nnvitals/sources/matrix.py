@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnvitals.numeric import Floats
+from nnvitals.sources.containers.arrays import ArrayReader
 from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.tensor import Reader, Role
 
@@ -89,6 +90,14 @@ class Matrix:
             replace(self, name=f"{self.name}:{','.join(map(str, index))}", position=position)
             for position, index in enumerate(np.ndindex(self.stored_shape[2:]))
         ]
+
+    def loaded(self) -> "Matrix":
+        """For a worker: if rows can only be had all at once, read them now and not each time."""
+        if not self.scattered:
+            return self
+        return replace(
+            self, reader=ArrayReader(self.reader.rows(0, self.rank or self.stored_shape[0]))
+        )
 
     def blocks(self, convert: Callable[[NDArray[Any]], Any] = widen) -> Iterator[Floats]:
         """Yield the matrices a few rows at a time, as arrays of shape (rf, rows, M).
