@@ -14,7 +14,7 @@ PALETTE = {
     "ink": Colour("#1b2430", "#e6eaf0"),
     "muted": Colour("#596473", "#a3adba"),
     "grey": Colour("#8a94a1", "#828d9b"),
-    "pale": Colour("#dfe3e8", "#343b45"),
+    "pale": Colour("#e6e6e6", "#343b45"),
     "blue": Colour("#0072b2", "#56b4e9"),
     "red": Colour("#d55e00", "#f4713b"),
     "amber": Colour("#edbb2f", "#f0dc5a"),

@@ -134,7 +134,8 @@ function drawChart(box, chart, ratio) {
   const left = 28 + CHARACTER * Math.max(2, ...yTicks.map(([, label]) => label.length));
   const width = outer - left - 8;
   const svg = canvas(chart.title, outer, height + 48);
-  const frame = svg.appendChild(element("g", { transform: `translate(${left} 6)` }));
+  const transform = `translate(${left} 6)`;
+  const frame = svg.appendChild(element("g", { transform, "aria-hidden": true }));
   const label = (text, x, y, anchor, more = {}) =>
     frame.append(element("text", { x, y, "text-anchor": anchor, ...more }, text));
 
