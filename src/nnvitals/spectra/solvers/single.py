@@ -21,7 +21,7 @@ _LEAST_ERROR = 1e-15  # of that root mean square, for a refined eigenvalue
 _TOLERANCE = 1e-3  # for the bound on alpha, and on the smallest eigenvalue
 SAFE_SCALE = 1e15  # squares of sums of squares must fit float32
 _REFINED, _SUBSPACE = 4, 32  # errors above the smallest eigenvalue
-_MAX_SUBSPACE, _ITERATIONS, _CORRECTIONS = 128, 3, 3
+_MAX_SUBSPACE, _CORRECTIONS = 128, 4
 _CACHED_ROWS = 128
 
 
@@ -82,10 +82,8 @@ def _refine_smallest(
         call("potrs", "L", n, solved.shape[1], gram.T, solved)
         return solved
 
-    basis: Array = np.random.default_rng(0).standard_normal((n, size + 2))
-    for _ in range(_ITERATIONS):
-        basis = np.linalg.qr(solve(basis))[0]
-
+    basis = np.random.default_rng(0).standard_normal((n, size + 2))
+    basis = np.linalg.qr(solve(error * solve(error * basis)).astype(np.float64))[0]
     for _ in range(_CORRECTIONS):
         ritz, vectors, residuals = _rayleigh_ritz(blocks(), basis)
         # Second-order perturbation theory says how far each value still lies above the true one.
