@@ -92,9 +92,8 @@ def measure_layer(
     columns = [column for extra in extras for column in (*columns_of(extra), f"{extra}_cause")]
     measured: dict[str, Any] = {"extras": dict.fromkeys(columns)}
     try:
-        for more in _measurements(
-            matrix, extras, spectrum or find_spectrum(matrix, extras, device)
-        ):
+        held = matrix.loaded()
+        for more in _measurements(held, extras, spectrum or find_spectrum(held, extras, device)):
             measured |= more
     except Exception as error:  # a framework's own errors too: one bad tensor never ends a run
         measured["cause"] = cause_of(error)
