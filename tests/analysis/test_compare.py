@@ -71,7 +71,7 @@ def test_large_float32_layers_lose_nothing_that_is_shown(rank, scale, rng):
     assert_direct(nv.compare(before, after).layers[0], before, after, 1e-3 if rank < 512 else 2e-5)
 
 
-@pytest.mark.parametrize("shape", [(80, 60), (600, 512)])
+@pytest.mark.parametrize("shape", [(300, 280), (600, 512)])
 def test_both_sides_are_what_analyze_gives(shape):
     before, after = heavy_tailed(*shape), heavy_tailed(*shape, seed=1)
     [layer] = nv.compare(before, after).layers

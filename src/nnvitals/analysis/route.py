@@ -13,6 +13,7 @@ from nnvitals.spectra.gram import Blocks, GramSum, Spectrum, gram_spectrum
 from nnvitals.spectra.solvers import lapack
 from nnvitals.spectra.solvers.single import single_spectrum
 
+_CHEAP_VECTORS = 256  # up to this M, all the vectors cost less than iterating for a few
 _KEPT_ROWS = 4  # times M: a matrix up to this tall is kept for a second look, not read again
 
 
@@ -31,14 +32,14 @@ def find_spectrum(matrix: Matrix, extras: Sequence[str], device: str | None) -> 
 
 
 def spectrum_and_gram(matrix: Matrix) -> tuple[Spectrum, Floats]:
-    """The spectrum that `find_spectrum` gives by default, and the Gram matrices behind it."""
+    """The default spectrum and the Gram matrices behind it; for small ones, the vectors too."""
     if suits_single(matrix):
         summed = GramSum(single_blocks(matrix)())
         gram = summed.gram.copy()
         if spectrum := single_spectrum(single_blocks(matrix), matrix.factor, summed):
             return spectrum, gram
     summed = GramSum(matrix.blocks())
-    return gram_spectrum(matrix.blocks, summed), summed.gram
+    return gram_spectrum(matrix.blocks, summed, matrix.M <= _CHEAP_VECTORS), summed.gram
 
 
 def suits_single(matrix: Matrix) -> bool:

@@ -19,12 +19,12 @@ from nnvitals.spectra.solvers.symmetric import symmetric_eigenvalues
 _TIE = 1e-5  # eigenvalues this close, in ratio, do not tell their vectors apart
 _RESOLUTION = 1e-14  # of the largest eigenvalue of a Gram matrix
 _TOLERANCE = 1e-3  # for the bound on the sum of the singular values in float32
-_PROBE = 96  # rows
 
 
 class Side(NamedTuple):
     gram: Floats  # W^T W, for each slice
     by_slice: Floats  # its ascending eigenvalues
+    vectors: Floats | None  # and all its eigenvectors, if they are at hand
 
 
 class Change(NamedTuple):
@@ -57,7 +57,9 @@ def leading_directions(side: Side, count: int) -> Floats:
     vectors = np.zeros((slices, columns, count))
     leading = np.argsort(side.by_slice, axis=None)[::-1][:count]
     for i, own in enumerate(np.bincount(leading // columns)):
-        if own:
+        if own and side.vectors is not None:
+            vectors[i, :, :own] = side.vectors[i, :, -own:]
+        elif own:
             top = float(side.by_slice[i, -1])
             gram = side.gram[i] / top
             vectors[i, :, :own] = leading_vectors(gram, side.by_slice[i, ::-1] / top, own).T
@@ -91,10 +93,10 @@ def change_between(
     return Change(values, *(min(overlap, 1.0) for overlap in overlaps))
 
 
-def has_full_rank(rows: Floats) -> bool:
-    """Whether a few rows of an update are independent, as float32 needs them to be."""
+def has_full_rank(corner: Floats) -> bool:
+    """Whether the rows in a corner of an update are independent, as float32 needs them to be."""
     with np.errstate(all="ignore"):
-        sample = np.nan_to_num(rows[:_PROBE, : 4 * _PROBE] / np.abs(rows).max())
+        sample = np.nan_to_num(corner / np.abs(corner).max())
     values = np.linalg.eigvalsh(sample @ sample.T)
     return bool(values[0] > 10 * ROUNDING * values.mean())
 

@@ -8,14 +8,13 @@ import numpy as np
 
 from nnvitals.numeric import Floats
 
-_SMALL = 200  # up to this side, a full decomposition is as quick
 _MOST_STEPS, _GROWTH = 600, 1.35  # of the steps, from one check to the next
 _ANGLE = {8: 1e-7, 4: 1e-5}  # bound on the error of the subspace, by the bytes in a number
 
 
 def leading_vectors(gram: Floats, descending: Floats, count: int) -> Floats:
     """Return the first `count` eigenvectors as rows, given all the eigenvalues."""
-    found = _lanczos(gram, descending, count) if len(gram) > max(_SMALL, 16 * count) else None
+    found = _lanczos(gram, descending, count) if len(gram) > 16 * count else None
     if found is None:
         return np.linalg.eigh(gram.astype(float, copy=False))[1][:, : -count - 1 : -1].T
     return np.linalg.qr(found.T)[0].T  # orthonormal in float64, whatever the Gram matrix's type

@@ -14,9 +14,12 @@ from nnvitals.analysis.margin import alpha_margin
 from nnvitals.analysis.route import single_blocks, spectrum_and_gram, suits_single
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
+from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra import change
 from nnvitals.spectra.metrics import spectrum_metrics
+
+_CORNER = 144  # rows: enough to show an update of any usual low rank
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +76,7 @@ def _measurements(pair: Pair, directions: int) -> Iterator[dict[str, Any]]:
     (a, reordered), b = aligned(pair), pair.after
     yield {"reordered": reordered}
     with np.errstate(all="ignore"):
-        sample = b.leading_rows() - a.leading_rows()
+        sample = _corner(b) - _corner(a)
     if not sample.any() and all(map(np.array_equal, a.blocks(), b.blocks())):
         yield _unchanged(pair)
         return
@@ -114,6 +117,11 @@ def _measurements(pair: Pair, directions: int) -> Iterator[dict[str, Any]]:
     yield {"directions": count}
 
 
+def _corner(matrix: Matrix) -> Floats:
+    rows = min(_CORNER, matrix.stored_shape[0])
+    return widen(matrix.reader.rows(0, rows).reshape(rows, -1)[:, : 2 * _CORNER])
+
+
 def _exact_in_single(matrix: Matrix) -> bool:
     """An adapter is merged in float64, and rounding the sum could lose its update."""
     return suits_single(matrix) and "merged" not in (matrix.scheme or "")
@@ -121,7 +129,8 @@ def _exact_in_single(matrix: Matrix) -> bool:
 
 def _measure_side(matrix: Matrix) -> tuple[Layer, change.Side]:
     spectrum, gram = spectrum_and_gram(matrix)
-    return measure_layer(matrix, spectrum=spectrum), change.Side(gram, spectrum.by_slice)
+    side = change.Side(gram, spectrum.by_slice, spectrum.vectors)
+    return measure_layer(matrix, spectrum=spectrum), side
 
 
 def _unchanged(pair: Pair) -> dict[str, Any]:
