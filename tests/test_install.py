@@ -38,8 +38,21 @@ def test_an_installed_copy_analyses_a_model(package, tmp_path):
     shutil.rmtree(project)
 
     model = "sentence-transformers/all-MiniLM-L6-v2"
-    result = json.loads(run(scripts / "nnvitals", "analyze", model, "--json", cwd=tmp_path))
+    result = json.loads(
+        run(
+            scripts / "nnvitals",
+            "analyze",
+            model,
+            "--json",
+            "-o",
+            "a.html",
+            "-o",
+            "a.png",
+            cwd=tmp_path,
+        )
+    )
     assert result["summary"]["layers_fitted"] == 39
+    assert "pooler.dense" in (tmp_path / "a.html").read_text()  # the templates were shipped
     [packages] = tmp_path.glob("env/lib/*/site-packages")
     assert (packages / "nnvitals" / "py.typed").exists()
     assert not (packages / "torch").exists()

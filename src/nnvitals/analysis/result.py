@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from nnvitals.analysis.frames import Table, to_frame
 from nnvitals.analysis.layer import Layer
+from nnvitals.analysis.shown import Shown
 from nnvitals.analysis.summary import Summary
-from nnvitals.analysis.text import describe
 from nnvitals.sources.inventory import Skipped
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _COLUMNS = [field.name for field in fields(Layer) if field.name not in ("eigenva
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Analysis:
+class Analysis(Shown):
     """What `analyze` found. Every tensor of the source is in `layers` or in `skipped`."""
 
     source: str
@@ -41,5 +41,7 @@ class Analysis:
         """Return `table()`. Values that could not be measured are missing."""
         return to_frame(self.table())
 
-    def __repr__(self) -> str:
-        return describe(self.source, self.notes, self.summary, self.layers, self.skipped)
+    def text(self, *, full: bool = False) -> str:
+        from nnvitals.analysis.text import describe
+
+        return describe(self, full)

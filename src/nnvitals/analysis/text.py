@@ -1,25 +1,30 @@
-"""How an analysis prints, in a terminal or a notebook."""
+"""How an analysis prints in a terminal."""
 
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from nnvitals.analysis.findings import coverage, worth_a_look
 from nnvitals.analysis.layer import Layer
+from nnvitals.analysis.result import Analysis
 from nnvitals.analysis.summary import AVERAGED_METRICS, Summary
 from nnvitals.analysis.tables import (
+    BY_KIND,
     NO_VALUE,
     align,
     by_reason,
+    commonest,
     counted,
     first_of,
     join_sections,
+    kinds_of,
+    median,
     number,
+    rows_of,
 )
-from nnvitals.sources.inventory import Skipped
 from nnvitals.spectra.extras import EXTRAS, columns_of
-from nnvitals.terminal import plain
+from nnvitals.terminal import WIDTH, plain
 
-_WIDTH = 80
 _UNPRINTED = re.compile("conclusion|_var_|entropy")
 _LEGENDS = {
     "goodness": [
@@ -27,30 +32,20 @@ _LEGENDS = {
         "over its rival, and counts only if its own p is small.",
     ]
 }
-_WORTH_A_LOOK: dict[str, Callable[[Layer], float]] = {
-    "unmeasurable": lambda layer: 0,
-    "random-like": lambda layer: -layer.N * layer.num_evals,
-    "over-trained": lambda layer: layer.alpha_high or 0,
-    "under-trained": lambda layer: -(layer.alpha_low or 0),
-}
 
 
-def describe(
-    source: str,
-    notes: Sequence[str],
-    summary: Summary,
-    layers: Sequence[Layer],
-    skipped: Sequence[Skipped],
-) -> str:
+def describe(result: Analysis, full: bool) -> str:
+    layers, summary = result.layers, result.summary
+    kinds = kinds_of(layers, full)
     sections = [
-        [_headline(source, summary), *_verdict_counts(summary), *notes],
+        [*_headline(result.source, summary), *_verdict_counts(summary), *result.notes],
         _worth_a_look(layers),
-        _layer_table(layers),
-        *(_extra_table(layers, extra) for extra in EXTRAS),
+        _kind_table(kinds) if kinds else _layer_table(layers),
+        *(_extra_table(layers, extra, not kinds) for extra in EXTRAS),
         by_reason("Decoded", [(layer.scheme, layer.name) for layer in layers if layer.scheme]),
-        _update_table(layers),
+        _update_table(layers, not kinds),
         by_reason("No alpha", [(layer.cause, layer.name) for layer in layers if layer.cause]),
-        by_reason("Skipped", [(tensor.reason, tensor.name) for tensor in skipped]),
+        by_reason("Skipped", [(tensor.reason, tensor.name) for tensor in result.skipped]),
         _averages(summary),
     ]
     return join_sections(sections)
@@ -62,24 +57,37 @@ def _verdict_counts(summary: Summary) -> list[str]:
 
 
 def _worth_a_look(layers: Sequence[Layer]) -> list[str]:
-    """For each verdict that may call for action: its clearest case, and that one's explanation."""
     lines = []
-    for verdict, clearest_first in _WORTH_A_LOOK.items():
-        group = sorted((one for one in layers if one.verdict == verdict), key=clearest_first)
-        if verdict == "unmeasurable":
-            group = [one for one in group if not one.norm]  # zero, non-finite or unreadable
-        if group:
-            lines.append(f"  {verdict}: {first_of([one.name for one in group], shown=2)}")
-            text = textwrap.wrap(plain(group[0].explanation), _WIDTH - 4)
-            lines += [f"    {line}" for line in text]
+    for verdict, group in worth_a_look(layers).items():
+        lines.append(f"  {verdict}: {first_of([layers[i].name for i in group], shown=2)}")
+        text = textwrap.wrap(plain(layers[group[0]].explanation), WIDTH - 4)
+        lines += [f"    {line}" for line in text]
     return ["Worth a look:", *lines] if lines else []
+
+
+def _kind_table(kinds: list[tuple[str, list[Layer]]]) -> list[str]:
+    rows = [["kind", "role", "layers", "alpha", "range", "spikes", "mostly"]]
+    for kind, group in kinds:
+        alphas = [layer.alpha for layer in group if layer.alpha]
+        rows.append(
+            [
+                kind,
+                group[0].role,
+                f"{len(group):,}",
+                median(alphas, ".2f"),
+                f"{min(alphas):.2f} to {max(alphas):.2f}" if alphas[1:] else NO_VALUE,
+                median((layer.mp_spikes for layer in group), "d"),
+                commonest(layer.verdict for layer in group),
+            ]
+        )
+    return [*align(rows, text_columns={0, 1, 6}, spare=[1, 5]), BY_KIND]
 
 
 def _layer_table(layers: Sequence[Layer]) -> list[str]:
     header = ["layer", "role", "shape", "alpha", "90% interval", "spikes", "verdict"]
     rows = [
         [
-            plain(layer.name),
+            layer.name,
             layer.role,
             "x".join(map(str, layer.shape)),
             number(layer.alpha, ".2f"),
@@ -89,29 +97,29 @@ def _layer_table(layers: Sequence[Layer]) -> list[str]:
         ]
         for layer in layers
     ]
-    return align([header, *rows], text_columns={0, 1, 6}) if rows else []
+    return align([header, *rows], text_columns={0, 1, 6}, spare=[5, 1, 2]) if rows else []
 
 
-def _update_table(layers: Sequence[Layer]) -> list[str]:
+def _update_table(layers: Sequence[Layer], full: bool) -> list[str]:
     """An adapter's updates have too few eigenvalues for an alpha, so show what they do have."""
     columns = ["num_evals", "norm", "spectral_norm", "stable_rank", "effective_rank"]
+    updates = [layer for layer in layers if layer.num_evals < layer.M * layer.rf]
     rows = [
-        [plain(layer.name), *(number(getattr(layer, column), ".4g") for column in columns)]
-        for layer in layers
-        if layer.num_evals < layer.M * layer.rf
+        [name, *(median((getattr(one, column) for one in group), ".4g") for column in columns)]
+        for name, group in rows_of(updates, full)
     ]
     return align([["update", *columns], *rows], text_columns={0}) if rows else []
 
 
-def _extra_table(layers: Sequence[Layer], extra: str) -> list[str]:
+def _extra_table(layers: Sequence[Layer], extra: str, full: bool) -> list[str]:
     measured = [layer for layer in layers if layer.alpha and f"{extra}_cause" in layer.extras]
     if not measured:
         return []
     # The rest is in the result, and would not fit a line.
     columns = [name for name in columns_of(extra) if not _UNPRINTED.search(name)]
     rows = [
-        [plain(layer.name), *(number(layer.extras.get(name), ".4g") for name in columns)]
-        for layer in measured
+        [name, *(median((one.extras.get(column) for one in group), ".4g") for column in columns)]
+        for name, group in rows_of(measured, full)
     ]
     causes = [(layer.extras[f"{extra}_cause"], layer.name) for layer in measured]
     failures = by_reason("Not measured", [(str(why), name) for why, name in causes if why])
@@ -119,13 +127,13 @@ def _extra_table(layers: Sequence[Layer], extra: str) -> list[str]:
     return [*table, *_LEGENDS.get(extra, []), *failures]
 
 
-def _headline(source: str, summary: Summary) -> str:
-    # Rounding down keeps "100%" for models that are covered in full.
-    share = summary.parameters_covered * 1000 // max(summary.parameters, 1) / 10
-    return (
-        f"{source}: {counted(summary.layers, 'layer')}, {summary.layers_fitted} with an alpha; "
-        f"{share:g}% of {counted(summary.parameters, 'parameter')} covered"
+def _headline(source: str, summary: Summary) -> list[str]:
+    counts = (
+        f"{counted(summary.layers, 'layer')}, {summary.layers_fitted} with an alpha; "
+        f"{coverage(summary)} of {counted(summary.parameters, 'parameter')} covered"
     )
+    line = f"{source}: {counts}"
+    return [line] if len(line) <= WIDTH else [f"{source}:", counts]
 
 
 def _averages(summary: Summary) -> list[str]:

@@ -45,6 +45,7 @@ def analyze_command(
     extra: tuple[str, ...],
     fail_on: tuple[str, ...],
     cluster: str | None,
+    full: bool,
     as_json: bool,
     output: tuple[str, ...],
     quiet: bool,
@@ -57,7 +58,7 @@ def analyze_command(
     """
     work = partial(analyze, source, extras=extra, progress=not quiet, **options)
     with nullcontext() if cluster is None else dask_executor(cluster) as executor:
-        result = deliver(partial(work, executor=executor), output, as_json)
+        result = deliver(partial(work, executor=executor), output, as_json, full)
     if failed := [layer for layer in result.layers if layer.verdict in fail_on]:
         for layer in failed:
             click.echo(f"Failed: {plain(layer.name)} is {layer.verdict}", err=True)

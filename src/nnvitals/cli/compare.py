@@ -36,10 +36,12 @@ def _renames(context: click.Context, option: click.Parameter, given: tuple[str, 
 )
 @with_source_options
 @with_output_options
-def compare_command(as_json: bool, output: tuple[str, ...], quiet: bool, **options: Any) -> None:
+def compare_command(
+    full: bool, as_json: bool, output: tuple[str, ...], quiet: bool, **options: Any
+) -> None:
     """Show what changed in each layer between two models.
 
     BEFORE and AFTER are checkpoint files or folders, or Hugging Face Hub ids, in any mix of
     formats. Layers pair by name. If AFTER is an adapter, it is merged into BEFORE.
     """
-    deliver(partial(compare, progress=not quiet, **options), output, as_json)
+    deliver(partial(compare, progress=not quiet, **options), output, as_json, full)

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnvitals.analysis.analyze import analyze
 from nnvitals.analysis.result import Analysis
+from nnvitals.cli.output import show
 from nnvitals.cli.report import unless_foreign
 from nnvitals.demo import network
 from nnvitals.gradients.verify import verify_gradient
@@ -35,12 +36,12 @@ def demo_command(output: str | None) -> None:
 
     before = network.initial_weights(rng, width=128)
     held_out = x[:_HELD_OUT], labels[:_HELD_OUT]
-    _show("3. Before training", before, network.accuracy(before, *held_out))
+    _analyse("3. Before training", before, network.accuracy(before, *held_out))
     after = network.train(rng, before, x[_HELD_OUT:], labels[_HELD_OUT:], _STEPS)
-    trained = _show(
+    trained = _analyse(
         f"4. After {_STEPS:,} steps of training", after, network.accuracy(after, *held_out)
     )
-    click.echo(
+    show(
         "\nA lower alpha is a heavier tail: a few directions have grown to dominate the layer."
         "\nRandom weights get an alpha too, so each layer is first tested against noise."
     )
@@ -50,16 +51,16 @@ def demo_command(output: str | None) -> None:
 
 def _check_gradients(weights: network.Weights, x: Floats, labels: network.Labels) -> None:
     loss = partial(network.loss, x=x, labels=labels)
-    click.secho("1. Is the hand-written backward pass right?\n", bold=True)
-    click.echo(result := verify_gradient(loss, lambda w: network.backward(w, x, labels), weights))
+    show("1. Is the hand-written backward pass right?\n", bold=True)
+    show(result := verify_gradient(loss, lambda w: network.backward(w, x, labels), weights))
     if not result:
         raise SystemExit(1)
 
-    click.secho("\n2. The same with a planted bug: the batch is summed, not averaged\n", bold=True)
-    click.echo(verify_gradient(loss, lambda w: network.backward(w, x, labels, mean=False), weights))
+    show("\n2. The same with a planted bug: the batch is summed, not averaged\n", bold=True)
+    show(verify_gradient(loss, lambda w: network.backward(w, x, labels, mean=False), weights))
 
 
-def _show(title: str, weights: network.Weights, accuracy: float) -> Analysis:
-    click.secho(f"\n{title}: {accuracy:.0%} accuracy on held-out data\n", bold=True)
-    click.echo(result := analyze(weights))
+def _analyse(title: str, weights: network.Weights, accuracy: float) -> Analysis:
+    show(f"\n{title}: {accuracy:.0%} accuracy on held-out data\n", bold=True)
+    show(result := analyze(weights))
     return result

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
+from nnvitals.cli.output import show
 from nnvitals.errors import Error, InputError, storage_errors
 from nnvitals.gradients.result import GradientCheck
 from nnvitals.gradients.verify import verify_gradient
@@ -62,7 +63,7 @@ def gradcheck_command(
         strict = json.loads(json.dumps(document), parse_constant=lambda _: None)
         click.echo(json.dumps(strict, indent=1))
     else:
-        click.echo(result)
+        show(result)
     for path in output:
         if sheet and is_image(path):
             save_sheet(sheet, path)

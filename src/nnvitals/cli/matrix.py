@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nnvitals.analysis.analyze import analyze
 from nnvitals.analysis.one_matrix import describe_matrix, distribution
+from nnvitals.cli.output import show
 from nnvitals.errors import InputError
 from nnvitals.paths import user_path
 from nnvitals.report.files import check_destination, is_image, save, save_sheet
@@ -50,7 +51,7 @@ def matrix_command(file: str, as_json: bool, output: tuple[str, ...], **options:
         else:
             save(result, path)
     if not as_json:
-        click.echo(describe_matrix(file, result.layers[0], own))
+        show(describe_matrix(file, result.layers[0], own))
         return
     edges, counts = distribution(result.layers[0])
     more = {

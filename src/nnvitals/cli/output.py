@@ -1,5 +1,7 @@
 """What every command does with its result."""
 
+import os
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -8,11 +10,27 @@ import click
 from nnvitals.analysis.scheduling.journal import kept_until_delivered
 from nnvitals.report.files import check_destination, save
 from nnvitals.report.json_format import Result, to_json
+from nnvitals.terminal import wrapped
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 _Result = TypeVar("_Result", bound=Result)
 
+_COLOURS = {
+    "over-trained": "red",
+    "under-trained": "yellow",
+    "random-like": "magenta",
+    "fail": "red",
+    "inconclusive": "yellow",
+    "pass": "blue",
+}
+_VERDICT = re.compile(
+    r"(?<= )(over-trained|under-trained|random-like)(?=[,:]|$)"
+    r"|\A(pass|fail|inconclusive)(?=:? )",
+    re.MULTILINE,
+)
+
 _OPTIONS = [
+    click.option("--full", is_flag=True, help="List every layer of a long model, not its kinds."),
     click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table."),
     click.option(
         "-o",
@@ -34,7 +52,9 @@ def with_output_options(command: _Command) -> _Command:
 
 
 @kept_until_delivered()
-def deliver(work: Callable[[], _Result], output: tuple[str, ...], as_json: bool) -> _Result:
+def deliver(
+    work: Callable[[], _Result], output: tuple[str, ...], as_json: bool, full: bool
+) -> _Result:
     """Check the destinations, do the work, then save and print its result."""
     for path in output:
         check_destination(path)
@@ -44,5 +64,17 @@ def deliver(work: Callable[[], _Result], output: tuple[str, ...], as_json: bool)
         for path in output:
             save(result, path)
     finally:
-        click.echo(to_json(result).rstrip() if as_json else result)
+        if as_json:
+            click.echo(to_json(result).rstrip())
+        else:
+            show(result.text(full=full))
     return result
+
+
+def show(text: object, *, bold: bool = False) -> None:
+    """Print within 80 columns. Click leaves the styles out of a pipe or a file."""
+    lines = "\n".join(part for line in str(text).split("\n") for part in wrapped(line))
+    if not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        lines = _VERDICT.sub(lambda word: click.style(word[0], fg=_COLOURS[word[0]]), lines)
+        lines = click.style(lines, bold=True) if bold else lines
+    click.echo(lines)

@@ -18,6 +18,7 @@ from nnvitals.cli.source_options import with_source_options
 @with_output_options
 def track_command(
     checkpoints: tuple[str, ...],
+    full: bool,
     as_json: bool,
     output: tuple[str, ...],
     quiet: bool,
@@ -29,4 +30,4 @@ def track_command(
     the steps in their names. One that is still being written is passed over.
     """
     run = checkpoints[0] if len(checkpoints) == 1 else checkpoints
-    deliver(partial(track, run, progress=not quiet, **options), output, as_json)
+    deliver(partial(track, run, progress=not quiet, **options), output, as_json, full)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from nnvitals.analysis.comparison.change import LayerChange
 from nnvitals.analysis.comparison.pairing import Reshaped, Unpaired
 from nnvitals.analysis.frames import Table, to_frame
+from nnvitals.analysis.shown import Shown
 from nnvitals.analysis.summary import AVERAGED_ROLES
 from nnvitals.sources.inventory import Skipped
 
@@ -58,7 +59,7 @@ def summarise_changes(layers: Sequence[LayerChange]) -> ChangeSummary:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison:
+class Comparison(Shown):
     """What `compare` found. Each model's layers are in `layers`, `reshaped` or `unpaired`."""
 
     before: str
@@ -95,7 +96,7 @@ class Comparison:
         """Return `table()`. Values that could not be measured are missing."""
         return to_frame(self.table())
 
-    def __repr__(self) -> str:
+    def text(self, *, full: bool = False) -> str:
         from nnvitals.analysis.comparison.text import describe
 
-        return describe(self)
+        return describe(self, full)

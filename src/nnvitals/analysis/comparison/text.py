@@ -1,25 +1,36 @@
-"""How a comparison prints, in a terminal or a notebook."""
+"""How a comparison prints in a terminal."""
 
 from nnvitals.analysis.comparison.change import LayerChange
 from nnvitals.analysis.comparison.result import Comparison
-from nnvitals.analysis.tables import align, by_reason, counted, first_of, join_sections, number
-from nnvitals.terminal import plain
+from nnvitals.analysis.tables import (
+    BY_KIND,
+    align,
+    by_reason,
+    counted,
+    first_of,
+    join_sections,
+    listed,
+    median,
+    rows_of,
+)
 
 _MOST_MOVED = 3
 
 
-def describe(result: Comparison) -> str:
+def describe(result: Comparison, full: bool) -> str:
     layers = result.layers
     changed = [layer for layer in layers if layer.changed is not False]
     unchanged = [layer.name for layer in layers if layer.changed is False]
     return join_sections(
         [
             [f"{result.before} -> {result.after}", *_findings(result), *result.notes],
-            _layer_table(changed),
+            _layer_table(changed, full),
             [f"Unchanged: {first_of(unchanged, 2)}"] if unchanged and changed else [],
             by_reason("Not measured", [(one.cause, one.name) for one in layers if one.cause]),
-            _listed("Reshaped", [_reshaped(*vars(layer).values()) for layer in result.reshaped]),
-            _listed("Unpaired", [f"{one.name} ({one.reason})" for one in result.unpaired]),
+            listed(
+                "Reshaped", [_reshaped(*vars(layer).values()) for layer in result.reshaped], full
+            ),
+            listed("Unpaired", [f"{one.name} ({one.reason})" for one in result.unpaired], full),
             by_reason("Not compared", [(tensor.reason, tensor.name) for tensor in result.skipped]),
         ]
     )
@@ -54,27 +65,36 @@ def _distance(layer: LayerChange) -> float:
     return layer.distance or 0
 
 
-def _layer_table(layers: list[LayerChange]) -> list[str]:
-    header = ["layer", "alpha", "change ", "distance", "rank", "CKA", "overlap"]
+def _layer_table(layers: list[LayerChange], full: bool) -> list[str]:
+    groups = rows_of(layers, full)
+    grouped = len(groups) < len(layers)
+    header = [
+        "kind" if grouped else "layer",
+        "alpha",
+        "change ",
+        "distance",
+        "rank",
+        "CKA",
+        "overlap",
+    ]
     rows = [
         [
-            plain(layer.name),
-            number(layer.after.alpha, ".2f"),
-            number(layer.alpha_change, "+.2f") + ("*" if layer.significant else " "),
-            number(layer.distance, "#.3g"),
-            number(layer.update_rank, ".1f"),
-            number(layer.cka, ".4f"),
-            number(layer.overlap, ".4f"),
+            name,
+            median((one.after.alpha for one in group), ".2f"),
+            median((one.alpha_change for one in group), "+z.2f")
+            + ("*" if any(one.significant for one in group) else " "),
+            median((one.distance for one in group), "#.3g"),
+            median((one.update_rank for one in group), ".1f"),
+            median((one.cka for one in group), ".4f"),
+            median((one.overlap for one in group), ".4f"),
         ]
-        for layer in layers
+        for name, group in groups
     ]
-    legend = ["* beyond the uncertainty"] if any(layer.significant for layer in layers) else []
-    return [*align([header, *rows], text_columns={0}), *legend] if rows else []
+    legend = [BY_KIND] * grouped
+    if any(layer.significant for layer in layers):
+        legend.append("* beyond the uncertainty" + " in at least one layer" * grouped)
+    return [*align([header, *rows], text_columns={0}, spare=[5, 6]), *legend] if rows else []
 
 
 def _reshaped(name: str, _: str, *shapes: tuple[int, ...]) -> str:
     return f"{name} ({' -> '.join('x'.join(map(str, shape)) for shape in shapes)})"
-
-
-def _listed(title: str, entries: list[str]) -> list[str]:
-    return [f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []

@@ -12,6 +12,7 @@ from nnvitals.analysis.comparison.names import match_names
 from nnvitals.analysis.frames import Table, to_frame
 from nnvitals.analysis.history.course import Course, course_of
 from nnvitals.analysis.history.reading import COLUMNS, Reading, Snapshot
+from nnvitals.analysis.shown import Shown
 from nnvitals.analysis.summary import AVERAGED_ROLES
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class PassedOver:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class History:
+class History(Shown):
     """What `track` or a `Monitor` found."""
 
     source: str
@@ -65,10 +66,10 @@ class History:
         """Return `table()`. Values that could not be measured are missing."""
         return to_frame(self.table())
 
-    def __repr__(self) -> str:
+    def text(self, *, full: bool = False) -> str:
         from nnvitals.analysis.history.text import describe
 
-        return describe(self)
+        return describe(self, full)
 
 
 def history_of(

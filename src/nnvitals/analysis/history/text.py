@@ -1,24 +1,35 @@
-"""How a history prints, in a terminal or a notebook."""
+"""How a history prints in a terminal."""
 
 from collections.abc import Sequence
 
 from nnvitals.analysis.history.course import Course
 from nnvitals.analysis.history.result import Checkpoint, History
-from nnvitals.analysis.tables import NO_VALUE, align, counted, join_sections, number
+from nnvitals.analysis.tables import (
+    BY_KIND,
+    NO_VALUE,
+    align,
+    commonest,
+    counted,
+    join_sections,
+    kinds_of,
+    listed,
+    median,
+    number,
+)
 from nnvitals.spectra.verdict import VERDICTS
-from nnvitals.terminal import plain
 
 _STEPS_SHOWN = 12
 
 
-def describe(history: History) -> str:
-    passed = [f"  {one.source}: {one.reason}" for one in history.passed_over]
+def describe(history: History, full: bool) -> str:
+    passed = [f"{one.source}: {one.reason}" for one in history.passed_over]
+    kinds = kinds_of(history.layers, full)
     return join_sections(
         [
             [*_findings(history), *history.notes],
             _step_table(history.checkpoints),
-            _layer_table(history.layers),
-            ["Passed over:", *passed] if passed else [],
+            _kind_table(kinds) if kinds else _layer_table(history.layers),
+            listed("Passed over", passed, full),
         ]
     )
 
@@ -53,18 +64,37 @@ def _step_table(checkpoints: Sequence[Checkpoint]) -> list[str]:
     return align([["step", "median alpha", *verdicts], *rows], set()) if rows else []
 
 
+def _kind_table(kinds: list[tuple[str, list[Course]]]) -> list[str]:
+    header = ["kind", "layers", "first", "last", "left noise", "settled", "below 2", "mostly"]
+    rows = [
+        [
+            kind,
+            f"{len(group):,}",
+            *(median((one.readings[i].alpha for one in group), ".2f") for i in (0, -1)),
+            *(
+                f"{sum(getattr(one, event) is not None for one in group):,}"
+                for event in ("left_noise", "settled", "below_two")
+            ),
+            commonest(one.readings[-1].verdict for one in group),
+        ]
+        for kind, group in kinds
+    ]
+    table = align([header, *rows], text_columns={0, 7}, spare=[2, 5])
+    return [*table, BY_KIND, "Events are counts of layers."]
+
+
 def _layer_table(layers: Sequence[Course]) -> list[str]:
     header = ["layer", "first", "last", "left noise", "settled", "below 2", "verdict"]
     rows = [
         [
-            plain(layer.name),
+            layer.name,
             *(number(layer.readings[i].alpha, ".2f") for i in (0, -1)),
             *(_event(layer, step) for step in (layer.left_noise, layer.settled, layer.below_two)),
             layer.readings[-1].verdict,
         ]
         for layer in layers
     ]
-    return align([header, *rows], text_columns={0, 6}) if rows else []
+    return align([header, *rows], text_columns={0, 6}, spare=[1]) if rows else []
 
 
 def _event(layer: Course, step: int | None) -> str:
