@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from nnvitals.sources import limits
 from nnvitals.sources.containers.pickles import PERSISTENT, Call
 
+_WIDEST = 2 * limits.TENSORS
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 _ARRAYS = ("_reconstruct", "_frombuffer", "_reconstruct_array")  # NumPy's and JAX's
 
@@ -39,14 +41,14 @@ def find_tensors(root: Any) -> list[Found]:
         elif id(node) not in seen:
             seen.add(id(node))
             limits.check(len(order), limits.NESTING, "levels of nesting")
-            children = list(_children(node))
+            deeper = (c for c in _children(node) if isinstance(c[1], (Call, dict, list, tuple)))
+            children = list(islice(deeper, _WIDEST + 1))
+            limits.check(len(queue) + len(children), _WIDEST, "tensors and containers")
             optimizer = place.in_optimizer or {"state", "param_groups"} <= {c[0] for c in children}
             owner = node.kind if isinstance(node, Call) else ""
             for i, (key, child, buffer) in enumerate(children):
-                if isinstance(child, Call | dict | list | tuple):
-                    inner = Found((*place.path, key), child, owner, buffer, optimizer, whole)
-                    queue.append(((*order, i), inner))
-                    limits.check(len(queue), 2 * limits.TENSORS, "tensors and containers")
+                inner = Found((*place.path, key), child, owner, buffer, optimizer, whole)
+                queue.append(((*order, i), inner))
     return [place for _, place in sorted(found, key=lambda pair: pair[0])]
 
 
@@ -83,7 +85,7 @@ def entries(node: Any) -> Iterator[tuple[str, Any]]:
         for i, (key, value) in enumerate(node.items()):
             yield str(i if isinstance(key, Call) else key), value
     elif isinstance(node, list | tuple):
-        yield from entries(dict(enumerate(node)))
+        yield from zip(map(str, range(len(node))), node, strict=True)
     elif isinstance(node, Call) and node.name != PERSISTENT:
         match node.args:
             case [list(pairs)] if node.kind == "OrderedDict":  # as Python 2 saved it
