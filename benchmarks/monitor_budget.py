@@ -2,14 +2,12 @@
 
     python benchmarks/monitor_budget.py
 
-Prints the table of docs/monitor.md. The clock is this script's own, not the monitor's. The last
-column shows whether a reading also slows the step that follows it.
+Prints the table of docs/monitor.md. The clock is this script's own, not the monitor's.
 """
 
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import pandas as pd
@@ -43,22 +41,21 @@ def run(job: Job, duration: float) -> dict[str, object]:
     with TemporaryDirectory() as folder, SummaryWriter(folder) as writer:
         start = time.perf_counter()
         monitor = Monitor(model, log=writer, history=Path(folder, "history.jsonl"))
-        steps, read = {False: [], True: []}, False
+        steps = []
         while (began := time.perf_counter()) < start + duration:
             optimiser.zero_grad()
             loss().backward()
             optimiser.step()
-            steps[read].append(time.perf_counter() - began)
-            read = monitor.step()
+            steps.append(time.perf_counter() - began)
+            monitor.step()
         monitor.finish()
-        total, training = time.perf_counter() - start, sum(map(sum, steps.values()))
+        total, training = time.perf_counter() - start, sum(steps)
         return {
             "parameters, M": sum(p.numel() for p in model.parameters()) / 1e6,
             "training, s": round(training),
-            "steps": sum(map(len, steps.values())),
+            "steps": len(steps),
             "readings": len(monitor.history.steps),
             "added, %": 100 * (total - training) / training,
-            "next step's time": median(steps[True]) / median(steps[False]),
         }
 
 
