@@ -101,20 +101,20 @@ def xmin_scan(layer: Layer, ax: Axes | None = None) -> Axes:
 def alpha_by_depth(result: Analysis | Comparison, ax: Axes | None = None) -> Axes:
     """Each layer's alpha with its interval; for a comparison, before and after."""
     if isinstance(result, Comparison):
-        return _show(comparison.alpha_shifts(result.layers), ax)
-    return _show(model.alpha_by_depth(_expect(result, Analysis, "nv.analyze").layers), ax)
+        return _show(comparison.alpha_shifts(_pairs(result)), ax)
+    return _show(model.alpha_by_depth(_layers(result)), ax)
 
 
 def block_map(result: Analysis | Comparison, ax: Axes | None = None) -> Axes:
     """Alpha by block and layer kind; for a comparison, the distance moved."""
     if isinstance(result, Comparison):
-        return _show(comparison.distance_map(result.layers), ax)
-    return _show(model.block_map(_expect(result, Analysis, "nv.analyze").layers), ax)
+        return _show(comparison.distance_map(_pairs(result)), ax)
+    return _show(model.block_map(_layers(result)), ax)
 
 
 def distances(result: Comparison, ax: Axes | None = None) -> Axes:
     """How far each layer moved between two models."""
-    return _show(comparison.distance_by_depth(_expect(result, Comparison, "nv.compare").layers), ax)
+    return _show(comparison.distance_by_depth(_pairs(result)), ax)
 
 
 def history(result: History, ax: Axes | None = None, *, layers: Globs = None) -> Axes:
@@ -168,6 +168,14 @@ def _new_axes(pictures: Sequence[Picture]) -> Any:
     width, [height] = size_for([pictures])
     figure = plt.figure(figsize=(width, height), layout="constrained")
     return figure.subplots(1, len(pictures), squeeze=False)[0]
+
+
+def _layers(given: object) -> list[Layer]:
+    return model.in_depth_order(_expect(given, Analysis, "nv.analyze").layers)
+
+
+def _pairs(given: object) -> list[LayerChange]:
+    return model.in_depth_order(_expect(given, Comparison, "nv.compare").layers)
 
 
 def _layer(given: object) -> Layer:

@@ -151,6 +151,15 @@ def test_alpha_against_depth_and_over_steps():
     assert alphas[-1] == course.readings[-1].alpha
 
 
+def test_depth_runs_from_embeddings_to_heads():
+    names = ["wte", "encoder.2.fc", "encoder.10.fc", "decoder.0.fc", "classifier"]
+    result = nv.analyze({name: heavy_tailed(40, 30, seed=i) for i, name in enumerate(names)})
+    alphas = {layer.name: layer.alpha for layer in result.layers}
+    lines = nv.plot.alpha_by_depth(result).lines[2:]
+    points = sorted(point for one in lines for point in one.get_xydata().tolist())
+    assert [alpha for _, alpha in points] == [alphas[name] for name in names]
+
+
 def test_two_layers_on_the_same_axes_both_show():
     small, large = (nv.analyze(scale * heavy_tailed(60, 40)).layers[0] for scale in (1, 100))
     low, high = nv.plot.tail(small, ax=nv.plot.tail(large)).get_xlim()

@@ -29,9 +29,11 @@ def sheet_of(result: Analysis | Comparison | History | GradientCheck) -> Sheet:
             return gradient_sheet(result)
         case Analysis(layers=[layer]):
             return layer_sheet(result, layer.name)._replace(title=result.source)
-        case Analysis(layers=layers):
+        case Analysis():
+            layers = model.in_depth_order(result.layers)
             return _stacked(result.source, model.alpha_by_depth(layers), model.block_map(layers))
-        case Comparison(layers=pairs):
+        case Comparison():
+            pairs = model.in_depth_order(result.layers)
             return _stacked(
                 f"{result.before} \N{RIGHTWARDS ARROW} {result.after}",
                 comparison.distance_by_depth(pairs),

@@ -17,7 +17,7 @@ from nnvitals.report.html.page import (
     share_of,
     tally_of,
 )
-from nnvitals.report.pictures.model import alpha_by_depth, block_map
+from nnvitals.report.pictures.model import alpha_by_depth, block_map, in_depth_order
 from nnvitals.report.pictures.spectrum import LayerPictures
 
 _COLUMNS = [
@@ -82,7 +82,8 @@ _FINDINGS = {
 
 
 def analysis_page(result: Analysis) -> Page:
-    layers, looks = result.layers, worth_a_look(result.layers)
+    layers = in_depth_order(result.layers)
+    looks = worth_a_look(layers)
     skipped = (
         (one.reason, f"{one.name} ({shape_text(one.shape) or 'scalar'})") for one in result.skipped
     )
@@ -143,15 +144,13 @@ def _stats(result: Analysis) -> list[Term]:
     return [Term(f"{summary.alpha_median:.2f}", f"median alpha of {hidden}", terms.ALPHA), *stats]
 
 
-def _look(layers: tuple[Layer, ...], verdict: str, group: list[int]) -> Look:
-    first = layers[group[0]]
-    text = (
-        first.explanation
-        if len(group) == 1
-        else f"The first is the clearest case. {first.explanation}"
-    )
-    rows = [(i, f"alpha {layers[i].alpha:.2f}" if layers[i].alpha else "") for i in group]
-    return Look(verdict, f"{len(group):,} {verdict}", text, rows)
+def _look(layers: list[Layer], verdict: str, group: list[int]) -> Look:
+    def figure(layer: Layer) -> str:
+        meaningful = layer.alpha and verdict != "random-like"
+        return f"alpha {layer.alpha:.2f}" if meaningful else shape_text(layer.shape)
+
+    text = "Take the first. " * (len(group) > 1) + layers[group[0]].explanation
+    return Look(verdict, f"{len(group):,} {verdict}", text, [(i, figure(layers[i])) for i in group])
 
 
 def _extra(name: str) -> Column:

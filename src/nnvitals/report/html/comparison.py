@@ -17,6 +17,7 @@ from nnvitals.report.html.page import (
     tally_of,
 )
 from nnvitals.report.pictures import comparison
+from nnvitals.report.pictures.model import in_depth_order
 
 _MOST_MOVED = 5
 _DISTANCE = "The size of the update as a share of the layer's size before."
@@ -67,7 +68,7 @@ _COLUMNS = [
 
 
 def comparison_page(result: Comparison) -> Page:
-    layers = result.layers
+    layers = in_depth_order(result.layers)
     reshaped = (
         (
             "reshaped",
@@ -152,7 +153,7 @@ def _stats(result: Comparison) -> list[Term]:
     return stats
 
 
-def _looks(layers: tuple[LayerChange, ...]) -> list[Look]:
+def _looks(layers: list[LayerChange]) -> list[Look]:
     moved = sorted(
         ((one.distance, i) for i, one in enumerate(layers) if one.distance), reverse=True
     )

@@ -4,10 +4,12 @@ import statistics
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nnvitals.analysis.comparison.change import LayerChange
 from nnvitals.analysis.history.reading import Reading
 from nnvitals.analysis.kinds import Place, place_of, short_labels
 from nnvitals.analysis.layer import Layer
@@ -38,9 +40,20 @@ ALPHA_LEGEND = {
 BOUNDS = [Mark("level", y=[bound], tone="muted", style="dashed") for bound in (LOWER, UPPER)]
 _LINEAR_UP_TO = 10
 _MOST_KINDS = 60
+_Layer = TypeVar("_Layer", Layer, LayerChange)
 
 # From the positions of the layers in one cell to its tone, its text and the layer it stands for.
 Paint = Callable[[list[int]], tuple[str, str, int]]
+
+
+def in_depth_order(layers: Sequence[_Layer]) -> list[_Layer]:
+    """Names order the blocks, but embeddings come first, a decoder late, and heads last."""
+
+    def stage(one: Layer | LayerChange) -> tuple[int, bool]:
+        role = one.role if isinstance(one, Layer) else one.after.role
+        return {"embedding": 0, "head": 2}.get(role, 1), "decoder" in one.name
+
+    return sorted(layers, key=stage)
 
 
 def alpha_by_depth(layers: Sequence[Layer]) -> Chart:
@@ -52,7 +65,7 @@ def alpha_by_depth(layers: Sequence[Layer]) -> Chart:
         return nothing(title, "No layer has an alpha.")
     alpha, low, high = floats([(one.alpha, one.alpha_low, one.alpha_high) for one in layers]).T
     whiskers, points = [], []
-    for verdict, group in groups.items():
+    for verdict, group in sorted(groups.items(), key=lambda item: -len(item[1])):
         tone, symbol = look_of(verdict)
         x = np.add(group, 1)
         whiskers.append(Mark("whiskers", x, low[group], tone, upper=high[group]))

@@ -235,7 +235,7 @@ function drawGrid(box, grid) {
       label(name, left - 8, (row + 0.5) * down + 3, "end", { class: numbered ? "" : "name" });
     }
   });
-  const every = Math.ceil((longest(grid.columns) + 5) / across);
+  const every = Math.ceil((longest(grid.columns) + 8) / across);
   grid.columns.forEach((name, column) => {
     const [x, half] = [left + (column + 0.5) * across, (CHARACTER * name.length) / 2];
     if (column % every === 0 && x + half < box.clientWidth + 12) label(name, Math.max(x, half), height + 15, "middle");
