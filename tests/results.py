@@ -95,6 +95,7 @@ MAKERS = {
     ),
     "degenerate layers": lambda: nv.analyze(degenerate()),
     "one layer": lambda: nv.analyze(noise(40, 30), extras=["hill", "detx"]),
+    "no alphas": lambda: nv.analyze({f"h.{i}.q": noise(20, 3) @ noise(3, 20) for i in range(3)}),
     "no layers": lambda: replace(make("analysis"), layers=(), summary=summarise((), ())),
     "no spectra": _without_spectra,
     "update": lambda: nv.analyze(

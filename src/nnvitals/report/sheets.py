@@ -31,6 +31,8 @@ def sheet_of(result: Analysis | Comparison | History | GradientCheck) -> Sheet:
             return layer_sheet(result, layer.name)._replace(title=result.source)
         case Analysis():
             layers = model.in_depth_order(result.layers)
+            if not result.summary.layers_fitted:
+                return _stacked(result.source, model.rank_by_depth(layers))
             return _stacked(result.source, model.alpha_by_depth(layers), model.block_map(layers))
         case Comparison():
             pairs = model.in_depth_order(result.layers)

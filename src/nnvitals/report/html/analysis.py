@@ -17,7 +17,7 @@ from nnvitals.report.html.page import (
     share_of,
     tally_of,
 )
-from nnvitals.report.pictures.model import alpha_by_depth, block_map, in_depth_order
+from nnvitals.report.pictures.model import alpha_by_depth, block_map, in_depth_order, rank_by_depth
 from nnvitals.report.pictures.spectrum import LayerPictures
 
 _COLUMNS = [
@@ -33,6 +33,13 @@ _COLUMNS = [
     ),
     Column("spikes", terms.SPIKES, "mp_spikes", ",d"),
     Column("stable rank", terms.STABLE_RANK, "stable_rank", ".1f"),
+    Column(
+        "effective rank",
+        "How many directions count, by the singular values' entropy.",
+        "effective_rank",
+        ".1f",
+        "detail",
+    ),
     terms.role(),
     terms.shape(),
     Column(
@@ -93,7 +100,8 @@ def analysis_page(result: Analysis) -> Page:
     return Page(
         kind="Spectral analysis",
         title=result.source,
-        finding=_finding(result) + (" No layer stands out." if layers[1:] and not looks else ""),
+        finding=_finding(result)
+        + (" No layer stands out." if result.summary.layers_fitted > 1 and not looks else ""),
         notes=[
             *result.notes,
             "Spectra describe the weights. They do not replace a test on held-out data.",
@@ -101,10 +109,7 @@ def analysis_page(result: Analysis) -> Page:
         stats=_stats(result),
         tally=tally_of((layer.verdict for layer in layers), terms.VERDICTS),
         looks=[_look(layers, verdict, group) for verdict, group in looks.items()],
-        figures=[
-            Figure(alpha_by_depth(layers), _DEPTH),
-            Figure(block_map(layers), terms.KINDS),
-        ],
+        figures=_figures(layers),
         columns=[*_COLUMNS, *map(_extra, extras)],
         rows=[Row(layer.name, layer.verdict, layer.explanation, layer) for layer in layers],
         pictures_of=lambda layer: LayerPictures(layer).all(),
@@ -113,6 +118,12 @@ def analysis_page(result: Analysis) -> Page:
             "Skipped tensors", "These have no row in the table, for the reasons given.", skipped
         ),
     )
+
+
+def _figures(layers: list[Layer]) -> list[Figure]:
+    if not any(layer.alpha for layer in layers):
+        return [Figure(rank_by_depth(layers), terms.STABLE_RANK)]
+    return [Figure(alpha_by_depth(layers), _DEPTH), Figure(block_map(layers), terms.KINDS)]
 
 
 def _finding(result: Analysis) -> str:
@@ -124,6 +135,8 @@ def _finding(result: Analysis) -> str:
     ]
     if not found:
         return "No tensor could be analysed as a layer. The reasons are listed below."
+    if counts.get("unmeasurable") == len(result.layers):
+        return f"No layer has an alpha ({result.layers[0].cause}, in {result.layers[0].name})."
     (count, words), *others = sorted(found, key=lambda entry: -entry[0])
     opening = f"{share_of(count, len(result.layers))} {words}."
     if not others:

@@ -22,6 +22,7 @@ from nnvitals.report.pictures.chart import (
     Picture,
     axis_over,
     floats,
+    from_zero,
     nothing,
 )
 from nnvitals.report.pictures.palette import look_of
@@ -74,6 +75,15 @@ def alpha_by_depth(layers: Sequence[Layer]) -> Chart:
     note = f"Left out: {missing:,} without an alpha." if missing else ""
     y = alpha_axis(alpha, low, np.minimum(high, 1.5 * np.nanmax(alpha)))
     return Chart(title, depth_axis(len(layers)), y, [*BOUNDS, *whiskers, *points], note)
+
+
+def rank_by_depth(layers: Sequence[Layer]) -> Chart:
+    """For layers that have no alpha, such as an adapter's updates."""
+    title, ranks = "Stable rank against depth", floats([layer.stable_rank for layer in layers])
+    if np.isnan(ranks).all():
+        return nothing(title, "No layer has a spectrum.")
+    points = Mark("points", np.arange(1, ranks.size + 1), ranks, layers=range(ranks.size))
+    return Chart(title, depth_axis(ranks.size), from_zero("stable rank", ranks), [points])
 
 
 def depth_axis(count: int) -> Axis:

@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from nnvitals.analysis.layer import Layer
 from nnvitals.numeric import Floats
-from nnvitals.report.pictures.chart import Axis, Chart, Mark, axis_over, from_zero, nothing, rounded
+from nnvitals.report.pictures.chart import (
+    Axis,
+    Chart,
+    Mark,
+    axis_over,
+    floats,
+    from_zero,
+    nothing,
+    rounded,
+)
 from nnvitals.spectra.fits.mle import tail_rates
 from nnvitals.spectra.tail import above_rounding
 
@@ -46,7 +55,8 @@ class LayerPictures:
         marks = [bars, *self._curves(lambda low: low * (top / low) ** _EVEN[::2])]
         beyond = values.size - int(values.searchsorted(top, side="right"))
         note = f"Beyond the axis: {beyond:,} more, up to {rounded(values[-1])}." if beyond else ""
-        return Chart(title, Axis(EIGENVALUE, 0, top), from_zero("density", bars.y), marks, note)
+        y = from_zero("density", 1.15 * floats(bars.y))  # room for the curves
+        return Chart(title, Axis(EIGENVALUE, 0, top), y, marks, note)
 
     def loglog(self) -> Chart:
         title, values = "Spectrum, log-log axes", self._values

@@ -44,7 +44,7 @@ function draw(box, picture, ratio) {
 // Axes
 
 function powerOfTen(exponent) {
-  if (exponent >= -3 && exponent <= 4) return String(Number(`1e${exponent}`));
+  if (exponent >= -3 && exponent <= 3) return String(Number(`1e${exponent}`));
   const raised = [...String(exponent)].map((digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit] ?? "⁻");
   return `10${raised.join("")}`;
 }
