@@ -17,6 +17,7 @@ from nnvitals.report.html.page import (
     tally_of,
 )
 from nnvitals.report.pictures import comparison
+from nnvitals.report.pictures.chart import rounded
 from nnvitals.report.pictures.model import in_depth_order
 
 _MOST_MOVED = 5
@@ -40,7 +41,7 @@ _CAPTIONS = [
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:#.3g}%" if share < 0.999 else f"{share:,.0%}"
+    return f"{100 * share:#.3g}%" if share < 0.999 else f"{rounded(100 * share)}%"
 
 
 _COLUMNS = [

@@ -16,6 +16,7 @@ from nnvitals.report.pictures.chart import (
     floats,
     from_zero,
     nothing,
+    rounded,
 )
 from nnvitals.report.pictures.model import BOUNDS, alpha_axis, depth_axis, map_of
 from nnvitals.report.pictures.palette import RAMP
@@ -72,7 +73,7 @@ def distance_map(layers: Sequence[LayerChange]) -> Picture:
         value, position = statistics.median_low((percent[i], i) for i in group)
         if not value:
             return "pale" if layers[position].changed is False else "grey", "", position
-        text = f"{value:.0f}" if value >= 9.95 else f"{value:.1f}" if value >= 0.1 else "<0.1"
+        text = rounded(value) if value >= 100 else f"{value:.1f}" if value >= 0.1 else "<0.1"
         return tones[bisect(cuts, value)], text, position
 
     legend |= {"pale": "unchanged", "grey": "not measured"}
