@@ -1,3 +1,5 @@
+import math
+
 import ensembles
 import ml_dtypes
 import numpy as np
@@ -157,6 +159,15 @@ def test_the_bulk_of_noise_gives_its_variance_and_few_false_spikes(shape, scale)
     np.testing.assert_allclose(table.mp_variance, scale**2, rtol=0.03)
     np.testing.assert_allclose(table.mp_edge, (scale * np.sqrt(shape).sum()) ** 2, rtol=0.07)
     assert (table.mp_spikes > 0).sum() <= 4  # 1 is expected
+
+
+@pytest.mark.parametrize("rows", [200, 400, 4000])
+def test_a_spectrum_with_no_bulk_is_matched_with_noise_of_the_same_median(rows, rng):
+    layer = layer_of(with_singular_values(np.geomspace(1, 100, 200), rows, seed=1))
+    draws = math.sqrt(layer.mp_variance) * rng.standard_normal((8, rows, 200))
+    median = np.median(np.linalg.svd(draws, compute_uv=False) ** 2)
+    assert median == pytest.approx(np.median(layer.eigenvalues), rel=0.02)
+    assert 0 < layer.mp_spikes < 100
 
 
 @pytest.mark.parametrize("spikes", [1, 5, 40])

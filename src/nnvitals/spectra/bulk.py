@@ -27,5 +27,11 @@ def fit_bulk(values: Floats, longer_side: int, slices: int) -> Bulk:
     score = math.sqrt(_ONE_PERCENT**2 + 2 * math.log(slices))
     edges = variances * largest_eigenvalue(rows, kept / slices).value_at(score)
     last = np.flatnonzero(values <= edges).max(initial=0)
-    edge = float(edges[last])
-    return Bulk(float(variances[last]), edge, int(np.count_nonzero(values > edge)))
+    variance, edge = float(variances[last]), float(edges[last])
+    if last < values.size // 2:
+        # A spectrum that is wider than noise throughout has no bulk to find. Match the medians.
+        ratio = min(values.size / slices / longer_side, 1)
+        median = longer_side * (1 - ratio / 3 - ratio**2 / 72)  # the law's, to within 0.11%
+        variance = float(np.median(values)) / median
+        edge = variance * float(edges[-1] / variances[-1])
+    return Bulk(variance, edge, int(np.count_nonzero(values > edge)))

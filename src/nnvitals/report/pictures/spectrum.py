@@ -26,7 +26,6 @@ from nnvitals.spectra.tail import above_rounding
 EIGENVALUE, SHARE_ABOVE = "eigenvalue λ", "share of eigenvalues ≥ λ"
 _BINS, _CANDIDATES, _RANKS = 36, 40, 64
 _SMALLEST_LEFT_OUT = 50  # one in so many: those of a square matrix trail off over many decades
-_LEAST_BULK = 0.25
 _ARC = np.sin(np.linspace(0, np.pi / 2, 41)) ** 3  # crowds the ends, where a curve is steep
 _EVEN = np.linspace(0, 1, _BINS + 1)
 
@@ -118,19 +117,18 @@ class LayerPictures:
 
     def _noise(self) -> list[Mark]:
         """The Marchenko-Pastur density of the eigenvalues that the spikes leave."""
-        layer, label = self._layer, "noise bulk"
+        layer = self._layer
         bulk = self._values[: self._values.size - (layer.mp_spikes or 0)]
-        if layer.mp_variance and bulk.size >= max(_LEAST_BULK * self._values.size, 2):
-            longer_side = bulk.mean() / layer.mp_variance
-        else:  # hardly any of it passes for noise, so show what noise would have been
-            bulk, longer_side, label = self._values, layer.N, "noise of equal norm"
+        if not (layer.mp_variance and bulk.any()):
+            return []
+        longer_side = bulk.mean() / layer.mp_variance
         mean, ratio = float(bulk.mean()), min(bulk.size / layer.rf / longer_side, 1)
         low, high = (1 - math.sqrt(ratio)) ** 2, (1 + math.sqrt(ratio)) ** 2
         x = (low + (high - low) * _ARC).clip(1e-9, high)
         density = np.sqrt((high - x) * (x - low).clip(1e-12)) / (2 * np.pi * ratio * x)
         share = bulk.size / self._values.size
         y = (density * share).clip(1e-12) / mean  # its ends run off a log axis, and leave no gap
-        return [Mark("line", x * mean, y, "ink", label, "dashed")]
+        return [Mark("line", x * mean, y, "ink", "noise bulk", "dashed")]
 
     def _law(self) -> str:
         return f"fit, alpha = {self._alpha:.2f}"
