@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,7 +85,7 @@ def test_a_stopped_command_resumes_to_the_same_result(cache, stop):
         while process.poll() is None and not any(p.stat().st_size for p in journals(cache)):
             time.sleep(0.01)
         process.send_signal(stop)
-    assert process.returncode
+    assert process.returncode in (130, -signal.SIGKILL)
     done = subprocess.run([sys.executable, "-m", "nnvitals", *arguments], capture_output=True)
     assert (done.stdout.decode(), b"Resuming" in done.stderr) == (expected, True)
     assert not list(cache.iterdir())
@@ -113,7 +114,7 @@ def test_a_journal_cut_anywhere_resumes_from_its_whole_lines(cache, measured, ke
 def test_results_are_reused_only_if_nothing_has_changed(measured, monkeypatch, change):
     interrupt(measured)
     if change == "weights":
-        before = os.stat("m.safetensors")  # noqa: PTH116
+        before = Path("m.safetensors").stat()
         write_model(seed=10)
         os.utime("m.safetensors", ns=(before.st_atime_ns, before.st_mtime_ns))
     if change == "version":
@@ -124,11 +125,27 @@ def test_results_are_reused_only_if_nothing_has_changed(measured, monkeypatch, c
 
 def test_a_layer_lost_to_a_passing_fault_is_all_that_is_done_again(measured):
     measured.failing = ConnectionError("reset")
-    assert nv.analyze("m.safetensors").layers[4].verdict == "unmeasurable"
+    done = CliRunner().invoke(main, ["analyze", "m.safetensors", "--fail-on", "unchanged"])
+    assert (done.exit_code, "Incomplete" in done.stdout) == (1, True)
     measured.failing = None
     measured.clear()
     assert nv.analyze("m.safetensors").layers[4].alpha
     assert measured == ["h.4"]
+
+
+@pytest.mark.parametrize("change", [lambda: write_model(10), Path("m.safetensors").unlink])
+def test_a_file_that_changes_midway_is_refused(monkeypatch, cache, change):
+    def find(matrix, *arguments):
+        if matrix.name == "h.3":
+            time.sleep(0.02)  # a file's time is coarse
+            change()
+        return original(matrix, *arguments)
+
+    original = measuring.find_spectrum
+    monkeypatch.setattr(measuring, "find_spectrum", find)
+    with pytest.raises(nv.InputError, match="while it was being read"):
+        nv.analyze("m.safetensors", workers=1)
+    assert not journals(cache)
 
 
 def test_nothing_is_lost_if_the_result_cannot_be_saved(measured, monkeypatch, cache):

@@ -79,6 +79,8 @@ def spoiled(kind):
         return weights * np.float32(1e-25 if kind == "tiny" else 1e25)
     if kind == "near the weak threshold":
         return weights * np.float32(1e-3 / svdvals(weights.astype(float))[100])
+    if kind == "mostly equal":
+        return with_singular_values(np.maximum(1, np.arange(SIZE) - SIZE + 6.0))
     if kind == "low rank":
         return weights[:, :20] @ weights[:20]
     weights[:, 3] = {"dead unit": 0, "NaN": np.nan}[kind]
@@ -86,7 +88,8 @@ def spoiled(kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["tiny", "huge", "near the weak threshold", "low rank", "dead unit", "NaN"]
+    "kind",
+    ["tiny", "huge", "near the weak threshold", "low rank", "mostly equal", "dead unit", "NaN"],
 )
 def test_what_float32_cannot_settle_goes_to_float64(kind):
     weights = spoiled(kind)

@@ -8,7 +8,7 @@ from nnvitals.analysis.comparison.update import against_base, as_update
 from nnvitals.analysis.layer import Layer, measure_layer
 from nnvitals.analysis.result import Analysis
 from nnvitals.analysis.route import choose_device
-from nnvitals.analysis.run import are_stored, count_workers, run_jobs
+from nnvitals.analysis.run import are_stored, count_workers, met_a_fault, run_jobs
 from nnvitals.analysis.scheduling.jobs import footprint
 from nnvitals.analysis.summary import summarise
 from nnvitals.errors import InputError
@@ -96,6 +96,10 @@ def analyze(
         journal_of=Layer if are_stored(source, base) else None,
     )
     layers = tuple(map(as_update, measured))
+    if lost := sum(map(met_a_fault, layers)):
+        notes += (
+            f"Incomplete: a fault stopped {lost} of the layers. Run it again to finish them.",
+        )
     return Analysis(
         source=name,
         notes=notes,

@@ -169,4 +169,7 @@ def _extra(name: str, layer: Fitted, matrix: Matrix) -> dict[str, Any]:
 def cause_of(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
-    return f"{PASSING_FAULT}: {type(error).__name__}: {error}"
+    passing = isinstance(error, OSError | MemoryError)
+    return (
+        f"{PASSING_FAULT if passing else 'could not be analysed'}: {type(error).__name__}: {error}"
+    )

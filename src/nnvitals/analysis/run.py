@@ -19,11 +19,15 @@ from nnvitals.numeric import positive_count
 from nnvitals.sources.tensor import some
 
 # How a cause starts that lies outside the weights, such as a lost connection.
-PASSING_FAULT = "could not be analysed"
+PASSING_FAULT = "stopped by a fault"
 
 
 def count_workers(workers: int | None) -> int:
     return machine.default_workers() if workers is None else positive_count(workers, "workers")
+
+
+def met_a_fault(result: object) -> bool:
+    return (getattr(result, "cause", None) or "").startswith(PASSING_FAULT)
 
 
 def are_stored(*sources: object) -> bool:
@@ -55,15 +59,17 @@ def run_jobs(
                 with_progress(results, jobs, done) if progress and jobs else results
             ):
                 done[number] = result
-                if (getattr(result, "cause", None) or "").startswith(PASSING_FAULT):
+                if met_a_fault(result):
                     complete = False
                 elif journal:
                     journal.add(number, result)
         finally:
             if journal:
                 journal.flush()
-    if journal and complete:
-        journal.close()
+    if journal:
+        journal.check_files()
+        if complete:
+            journal.close()
     return tuple(done[number] for number in range(len(jobs)))
 
 

@@ -34,6 +34,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except Error as error:
             raise _BadInput(plain(str(error))) from error
+        except KeyboardInterrupt:  # not 1, which says that a check failed
+            click.echo("\nStopped.", err=True)
+            raise SystemExit(130) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

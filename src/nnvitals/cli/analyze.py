@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from nnvitals.analysis.analyze import analyze
+from nnvitals.analysis.run import met_a_fault
 from nnvitals.analysis.scheduling.remote import dask_executor
 from nnvitals.cli.output import deliver, with_output_options
 from nnvitals.cli.source_options import with_source_options
@@ -59,7 +60,8 @@ def analyze_command(
     work = partial(analyze, source, extras=extra, progress=not quiet, **options)
     with nullcontext() if cluster is None else dask_executor(cluster) as executor:
         result = deliver(partial(work, executor=executor), output, as_json, full)
-    if failed := [layer for layer in result.layers if layer.verdict in fail_on]:
+    # A layer that could not be read might have had any verdict.
+    if failed := [x for x in result.layers if x.verdict in fail_on or (fail_on and met_a_fault(x))]:
         for layer in failed:
             click.echo(f"Failed: {plain(layer.name)} is {layer.verdict}", err=True)
         raise SystemExit(1)

@@ -9,14 +9,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Generic
 
 from nnvitals import records
 from nnvitals.analysis.scheduling.jobs import Result
-from nnvitals.analysis.store import code_digest, file_states, store_folder
+from nnvitals.analysis.store import FileState, code_digest, file_states, store_folder
+from nnvitals.errors import InputError
 
 _SHORT_SECONDS = 1
 _KEPT_SECONDS = 30 * 24 * 3600
@@ -30,7 +30,8 @@ class Journal(Generic[Result]):
     def __init__(self, kind: type[Result], work: object) -> None:
         """`work` is all that the results depend on, with the paths of the files that they read."""
         self._kind, self._started = kind, time.monotonic()
-        self._path = store_folder("runs") / f"{_digest(work)}.jsonl"
+        digest, self._states = _digest(work)
+        self._path = store_folder("runs") / f"{digest}.jsonl"
         self._unwritten: list[tuple[int, Result]] = []
 
     def read(self) -> dict[int, Result]:
@@ -55,6 +56,17 @@ class Journal(Generic[Result]):
                 # Each entry starts a line, so that none is joined to a broken one.
                 file.writelines("\n" + records.encode(entry) for entry in self._unwritten)
             self._unwritten.clear()
+
+    def check_files(self) -> None:
+        """Refuse results that may mix two versions of a file."""
+        for path, before in self._states.items():
+            # The last item of a state changes with a mere link or permission too.
+            if [state[:-1] for state in before] != [state[:-1] for state in _states(path)]:
+                _remove(self._path)
+                raise InputError(
+                    f"{path} was changed or removed while it was being read. "
+                    "Analyse a copy that nothing writes to."
+                )
 
     def close(self) -> None:
         """The run is complete."""
@@ -88,15 +100,19 @@ def _remove(path: Path) -> None:
         path.parent.parent.rmdir()
 
 
-def _digest(work: object) -> str:
+def _digest(work: object) -> tuple[str, dict[Path, list[FileState]]]:
     """Pickling visits every record. It is only hashed, with each path's files as they are now."""
+    states: dict[Path, list[FileState]] = {}
 
-    @cache
     def with_state(path: Path) -> tuple[Any, ...]:
-        return str, (repr(file_states(path.rglob("*") if path.is_dir() else [path])),)
+        return str, (repr(states.get(path) or states.setdefault(path, _states(path))),)
 
     digest = hashlib.sha256(os.fsencode(code_digest()))
     pickler = pickle.Pickler(SimpleNamespace(write=digest.update))
     pickler.dispatch_table = {**copyreg.dispatch_table, type(Path()): with_state}
     pickler.dump(work)
-    return digest.hexdigest()
+    return digest.hexdigest(), states
+
+
+def _states(path: Path) -> list[FileState]:
+    return file_states(path.rglob("*") if path.is_dir() else [path])

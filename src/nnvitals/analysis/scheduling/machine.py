@@ -57,6 +57,7 @@ def parse_size(size: object) -> int:
 
 
 def format_size(size: int) -> str:
+    size = round(float(f"{size:.3g}"))
     power = min((len(str(size)) - 1) // 3, 4)
     return f"{size / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
 

@@ -1,5 +1,6 @@
 """Handing jobs to an executor, whose workers may be other processes or other machines."""
 
+import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
@@ -48,7 +49,7 @@ def _collect(
     for cause in lost.values():
         raise StorageError(
             f"the workers could not finish {some(list(lost))}: {type(cause).__name__}: {cause}. "
-            "Check that they have nnvitals and enough memory, then run the same command again."
+            "See that they are up, with nnvitals and enough memory, and run the command again."
         ) from cause
 
 
@@ -69,6 +70,7 @@ def _work(expected_code: str, measure: Callable[[Job], Result], job: Job) -> Res
 def dask_executor(address: str) -> Iterator[Executor]:
     distributed = require("distributed", extra="dask", to="use a cluster")
     try:
+        distributed.comm.resolve_address(address)  # a client would hang on a malformed one
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StorageError(
@@ -76,4 +78,6 @@ def dask_executor(address: str) -> Iterator[Executor]:
             "`dask scheduler` prints, such as tcp://host:8786."
         ) from error
     with client:
+        if not client.nthreads():
+            print(f"Waiting for the first worker to join {address}.", file=sys.stderr)
         yield client.get_executor(pure=False)

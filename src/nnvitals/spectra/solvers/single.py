@@ -17,6 +17,7 @@ from nnvitals.spectra.tail import fit_tail
 # Rounding errors add at random, so this bound is measured, not proved: benchmarks/precision.py.
 # An eigenvalue is off by at most this share of itself plus the root mean square of all of them.
 ROUNDING = 32 * 2.0**-24
+_USUAL = 16  # times less than the bound is the usual error
 _LEAST_ERROR = 1e-15  # of that root mean square, for a refined eigenvalue
 _TOLERANCE = 1e-3  # for the bound on alpha, and on the smallest eigenvalue
 SAFE_SCALE = 1e15  # squares of sums of squares must fit float32
@@ -54,13 +55,17 @@ def _settles_the_metrics(values: Floats, errors: Floats) -> bool:
         return False
     if (np.abs(values - WEAK_EIGENVALUE) <= errors).any():
         return False
+    # The interval reads the gaps between eigenvalues, and those of equal ones would be our errors.
+    half = values.size // 2
+    if np.mean(np.diff(values[half - 1 :]) < errors[half:] / _USUAL) > 0.01:
+        return False
     try:
         signal, fit = fit_tail(values, 1)
     except InputError:
         return False
     # The fitted law moves by this much. If another xmin is nearly as good, it could take over.
     shift = (fit.alpha - 1) * errors[-fit.tail_size] / fit.xmin
-    return bool(shift <= _TOLERANCE and closest_tail_leads(np.log(signal), shift / 16))
+    return bool(shift <= _TOLERANCE and closest_tail_leads(np.log(signal), shift / _USUAL))
 
 
 def _refine_smallest(
