@@ -18,6 +18,7 @@ from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
 from nnvitals.spectra.fits.mle import closest_tail, closest_tail_leads
 from nnvitals.spectra.solvers import symmetric
+from nnvitals.spectra.solvers.device import device_spectrum
 from nnvitals.spectra.solvers.single import single_spectrum
 
 SIZE = 512
@@ -131,6 +132,7 @@ def test_torch_gives_the_numbers_of_numpy(rng, device, dtype):
     }
     arrays = {name: array.astype(dtype)[::-1] for name, array in arrays.items()}
     for matrix in take_inventory(arrays, source_options()).matrices:
+        assert matrix.name == "nan" or device_spectrum(matrix.blocks, device)
         assert_same_columns(measure_layer(matrix, device=device), measure_layer(matrix), 1e-6)
 
 

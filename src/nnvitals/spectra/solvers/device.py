@@ -34,7 +34,7 @@ class _Torch(Arithmetic):
 def device_spectrum(
     blocks: Callable[[Callable[[Any], Any]], Iterable[Any]], device: str
 ) -> Spectrum | None:
-    """`blocks` applies its argument to the stored rows. None means that the device is full."""
+    """`blocks` applies its argument to the stored rows. None if the device cannot do it."""
 
     def upload(stored: Any) -> torch.Tensor:
         # Weights cross in their stored type, and are copied first only if torch cannot share them.
@@ -48,7 +48,7 @@ def device_spectrum(
     try:
         with _own_stream(torch.device(device)):
             return gram_spectrum(lambda: blocks(upload), arithmetic=_Torch())
-    except torch.cuda.OutOfMemoryError:
+    except RuntimeError:  # torch's class for a full device, and for a solver that gives up
         return None
 
 
@@ -58,4 +58,5 @@ def _own_stream(device: torch.device) -> Any:
         return nullcontext()
     if device not in (streams := vars(_streams).setdefault("by_device", {})):
         streams[device] = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    streams[device].wait_stream(torch.cuda.default_stream(device))  # a step may still be writing
     return torch.cuda.stream(streams[device])
