@@ -123,6 +123,8 @@ def history(result: History, ax: Axes | None = None, *, layers: Globs = None) ->
     if layers is None:
         return _show(pictures.alphas(), ax)
     patterns = as_tuple(layers)
+    if not all(isinstance(glob, str) for glob in patterns):
+        raise InputTypeError(f"layers takes names or globs, such as '*.mlp.*'; got {layers!r}.")
     chosen = [
         position
         for position, course in enumerate(result.layers)

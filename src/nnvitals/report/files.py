@@ -13,6 +13,7 @@ from nnvitals.paths import user_path
 from nnvitals.report.csv_format import to_csv
 from nnvitals.report.history_file import from_lines, is_history_file
 from nnvitals.report.json_format import Result, from_json, to_json
+from nnvitals.report.possible import check_possible
 
 if TYPE_CHECKING:
     from nnvitals.report.sheets import Sheet
@@ -92,6 +93,8 @@ def load(path: str | os.PathLike[str]) -> Result:
     with storage_errors(f"read {path}"):
         content = user_path(path).read_bytes()
     try:
-        return from_lines(content) if is_history_file(content) else from_json(content)
+        result = from_lines(content) if is_history_file(content) else from_json(content)
+        check_possible(result)
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from error
+    return result

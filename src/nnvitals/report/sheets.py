@@ -49,6 +49,8 @@ def sheet_of(result: Analysis | Comparison | History | GradientCheck) -> Sheet:
 
 def layer_sheet(result: Analysis | Comparison | History, name: str) -> Sheet:
     names = [layer.name for layer in result.layers]
+    if not names:
+        raise InputError("the result has no layer to draw. Its .html report says why.")
     if name not in names:
         alike = [known for known in names if name.removesuffix(".weight") in known] or names
         raise InputError(f"there is no layer {name!r}. Choose from: {first_of(alike, 3)}.")

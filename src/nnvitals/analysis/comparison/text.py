@@ -41,11 +41,12 @@ def _findings(result: Comparison) -> list[str]:
     counts = {
         "changed": summary.layers_changed,
         "unchanged": summary.layers_unchanged,
+        "not measured": sum(layer.changed is None for layer in result.layers),
         "reshaped": len(result.reshaped),
         "unpaired": len(result.unpaired),
     }
     told = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    lines = [f"{counted(summary.layers, 'layer')} paired; {told or 'none measured'}"]
+    lines = [f"{counted(summary.layers, 'layer')} paired" + f"; {told}" * bool(told)]
     if not summary.layers_changed:
         return lines
     if summary.distance is not None:
@@ -93,7 +94,7 @@ def _layer_table(layers: list[LayerChange], full: bool) -> list[str]:
     legend = [BY_KIND] * grouped
     if any(layer.significant for layer in layers):
         legend.append("* beyond the uncertainty" + " in at least one layer" * grouped)
-    return [*align([header, *rows], text_columns={0}, spare=[5, 6]), *legend] if rows else []
+    return [*align([header, *rows], text_columns={0}, spare=[5]), *legend] if rows else []
 
 
 def _reshaped(name: str, _: str, *shapes: tuple[int, ...]) -> str:

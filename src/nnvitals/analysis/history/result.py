@@ -51,6 +51,15 @@ class History(Shown):
     def steps(self) -> tuple[int, ...]:
         return tuple(checkpoint.step for checkpoint in self.checkpoints)
 
+    @property
+    def lost(self) -> tuple[Course, ...]:
+        """The layers that had an alpha and end without one, as when a run diverges."""
+        return tuple(
+            course
+            for course in self.layers
+            if course.readings[-1].cause and any(one.alpha for one in course.readings)
+        )
+
     def table(self) -> Table:
         """One row for each layer at each step, with the layer's events."""
         rows: list[list[object]] = [

@@ -8,6 +8,7 @@ from nnvitals.analysis.tables import (
     BY_KIND,
     NO_VALUE,
     align,
+    by_reason,
     commonest,
     counted,
     join_sections,
@@ -27,6 +28,10 @@ def describe(history: History, full: bool) -> str:
     return join_sections(
         [
             [*_findings(history), *history.notes],
+            by_reason(
+                "No longer measurable",
+                [(one.readings[-1].cause or "", one.name) for one in history.lost],
+            ),
             _step_table(history.checkpoints),
             _kind_table(kinds) if kinds else _layer_table(history.layers),
             listed("Passed over", passed, full),
@@ -41,9 +46,9 @@ def _findings(history: History) -> list[str]:
     left = sum(layer.left_noise is not None for layer in layers)
     settled = sum(layer.settled is not None for layer in layers)
     below = sum(layer.below_two is not None for layer in layers)
+    span = f"{len(steps):,} steps, from {steps[0]} to" if len(steps) > 1 else "step"
     return [
-        f"{history.source}: {counted(len(layers), 'layer')} at {counted(len(steps), 'step')}, "
-        f"from {steps[0]} to {steps[-1]}",
+        f"{history.source}: {counted(len(layers), 'layer')} at {span} {steps[-1]}",
         f"{left:,} left noise, {settled:,} settled, {below:,} fell below alpha 2",
     ]
 

@@ -133,7 +133,7 @@ def _finding(result: Analysis) -> str:
         for verdict, (one, several, words) in _FINDINGS.items()
         if (count := counts.get(verdict))
     ]
-    if not found:
+    if not found or not result.layers:
         return "No tensor could be analysed as a layer. The reasons are listed below."
     if counts.get("unmeasurable") == len(result.layers):
         return f"No layer has an alpha ({result.layers[0].cause}, in {result.layers[0].name})."

@@ -23,7 +23,7 @@ from nnvitals.report.pictures.model import in_depth_order
 _MOST_MOVED = 5
 _DISTANCE = "The size of the update as a share of the layer's size before."
 _OUTCOMES = {
-    "moved": "The weights changed, and alpha did not move beyond its uncertainty.",
+    "moved": "The weights changed, with no change in alpha beyond its uncertainty.",
     "alpha fell": "The tail grew heavier, by more than alpha's uncertainty.",
     "alpha rose": "The tail grew lighter, by more than alpha's uncertainty.",
     "not measured": "The two could not be compared.",
@@ -133,6 +133,14 @@ def _finding(result: Comparison) -> str:
     if not summary.layers:
         return f"The two models share no layer of the same name and shape.{rest}"
     changed = f"{share_of(summary.layers_changed, summary.layers, 'paired layer')} changed."
+    if unknown := [one for one in result.layers if one.changed is None]:
+        alarm = (
+            f"{share_of(len(unknown), summary.layers, 'paired layer')} could not be compared "
+            f"({unknown[0].cause}, in {unknown[0].name})."
+        )
+        if len(unknown) == summary.layers:
+            return alarm + rest
+        changed = f"{alarm} Of the others, {summary.layers_changed or 'none'} changed."
     if not summary.layers_changed:
         return changed + rest
     if not summary.alphas_rose + summary.alphas_fell:
@@ -159,7 +167,12 @@ def _looks(layers: list[LayerChange]) -> list[Look]:
         ((one.distance, i) for i, one in enumerate(layers) if one.distance), reverse=True
     )
     rows = [(i, _percent(distance)) for distance, i in moved[:_MOST_MOVED]]
-    looks = [Look("moved", "Moved most", _DISTANCE, rows)]
+    unknown = [(i, "") for i, one in enumerate(layers) if one.distance is None]
+    why = f"Such as: {layers[unknown[0][0]].cause}." if unknown else ""
+    looks = [
+        Look("not measured", f"{len(unknown):,} without a distance", why, unknown),
+        Look("moved", "Moved most", _DISTANCE, rows),
+    ]
     for outcome in ("alpha fell", "alpha rose"):
         shifts = [
             (i, one.alpha_change or 0) for i, one in enumerate(layers) if _outcome(one) == outcome

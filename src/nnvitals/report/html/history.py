@@ -65,7 +65,7 @@ def history_page(history: History) -> Page:
         notes=history.notes,
         stats=_stats(history),
         tally=tally_of((course.readings[-1].verdict for course in layers), terms.VERDICTS),
-        looks=_looks(layers),
+        looks=_looks(history),
         figures=[
             Figure(pictures.alphas(), _ALPHAS),
             Figure(pictures.map(), "Read along a row to follow its course."),
@@ -94,11 +94,19 @@ def _finding(history: History) -> str:
     left = sum(course.left_noise is not None for course in layers)
     settled = sum(course.settled is not None for course in layers)
     below = sum(course.below_two is not None for course in layers)
-    return (
+    events = (
         f"{share_of(left, len(layers))} differed clearly from random weights by step "
         f"{history.steps[-1]:,}. By then {settled or 'none'} had settled, and "
         f"{below or 'none'} had fallen below alpha 2."
     )
+    if not (lost := history.lost):
+        return events
+    last = lost[0].readings[-1]
+    alarm = (
+        f"{share_of(len(lost), len(layers))} could no longer be measured at step {last.step:,} "
+        f"({last.cause}, in {lost[0].name})."
+    )
+    return f"{alarm} {events}" if left else alarm
 
 
 def _stats(history: History) -> list[Term]:
@@ -112,7 +120,13 @@ def _stats(history: History) -> list[Term]:
     return stats
 
 
-def _looks(layers: tuple[Course, ...]) -> list[Look]:
+def _looks(history: History) -> list[Look]:
+    layers, names = history.layers, {course.name for course in history.lost}
+    lost = [
+        (i, f"after step {max(reading.step for reading in one.readings if reading.alpha):,}")
+        for i, one in enumerate(layers)
+        if one.name in names
+    ]
     noise = [(i, "") for i, one in enumerate(layers) if one.readings[-1].verdict == "random-like"]
     below = [
         (i, f"step {one.below_two:,}") for i, one in enumerate(layers) if one.below_two is not None
@@ -121,6 +135,12 @@ def _looks(layers: tuple[Course, ...]) -> list[Look]:
     shifts = [(i, shift) for i, one in enumerate(layers) if (shift := _shift(one))]
     moved = [(i, f"{shift:+.2f}") for i, shift in sorted(shifts, key=lambda row: -abs(row[1]))]
     looks = [
+        Look(
+            "unmeasurable",
+            f"{len(lost):,} no longer measurable",
+            "They had an alpha, and end without one. Check whether the run diverged.",
+            lost,
+        ),
         Look(
             "random-like",
             f"{len(noise):,} still random-like",

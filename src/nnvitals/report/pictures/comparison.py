@@ -29,14 +29,16 @@ _RANGE = 1e-6  # of an update's largest eigenvalue, below which the rest is not 
 
 def distance_by_depth(layers: Sequence[LayerChange]) -> Chart:
     title, percent = "How far each layer moved", 100 * floats([one.distance for one in layers])
+    missing = int(np.isnan(percent).sum())
+    note = f"Left out: {missing:,} without a distance." if missing else ""
     if not (percent > 0).any():
-        return nothing(title, "No layer has moved by an amount that can be measured.")
+        return nothing(title, note or "No layer has moved.")
     x = np.arange(1, len(layers) + 1)
     marks = [
         Mark("whiskers", x, 0 * percent, upper=percent),
         Mark("points", x, percent, layers=range(len(layers))),
     ]
-    return Chart(title, depth_axis(len(layers)), from_zero("distance, %", percent), marks)
+    return Chart(title, depth_axis(len(layers)), from_zero("distance, %", percent), marks, note)
 
 
 def alpha_shifts(layers: Sequence[LayerChange]) -> Chart:

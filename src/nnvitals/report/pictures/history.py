@@ -5,6 +5,7 @@ from itertools import cycle
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnvitals.analysis.history.course import Course
 from nnvitals.analysis.history.reading import Reading
@@ -38,7 +39,10 @@ class HistoryPictures:
         self._history, steps = history, history.steps
         self._most = max(_MOST_READINGS // max(len(history.layers), 1), _FEWEST_STEPS)
         gaps = np.diff(steps)[:-1]  # a run may end at any step
-        if gaps.size and gaps.max() > _UNEVEN * gaps.min():
+        if len(steps) == 1:
+            self._x = {steps[0]: 0.0}
+            self._axis = axis_over("step", [0])._replace(ticks={0: f"{steps[0]:,}"})
+        elif gaps.size and gaps.max() > _UNEVEN * gaps.min():
             self._x = {step: float(position) for position, step in enumerate(steps)}
             ticks = {self._x[step]: f"{step:,}" for step in evenly(steps, 12)}
             self._axis = axis_over("step, evenly spaced", [0, len(steps) - 1])._replace(ticks=ticks)
@@ -61,6 +65,9 @@ class HistoryPictures:
             if not np.isnan(y := _learned(readings)).all():
                 look = (tone, course.name, "") if named else ("blue", "", "faint")
                 marks.append(Mark("line", x, y, *look, layers=[position]))
+                if (lone := _alone(y)).any():
+                    owners = [position] * int(lone.sum())
+                    marks.append(Mark("points", x[lone], y[lone], look[0], layers=owners))
         if not marks:
             return nothing(title, "No layer has an alpha that can be told from that of noise.")
         y_axis = alpha_axis(*(mark.y for mark in marks))
@@ -117,7 +124,10 @@ class HistoryPictures:
             Mark("band", x, low + 0 * learned, label="90% interval", upper=high),
             Mark("line", x, learned, label="alpha"),
         ]
-        marks += [Mark("points", x, learned)] * (x.size <= _DOTTED_UP_TO)
+        if (lone := _alone(learned)).any():
+            marks.append(Mark("whiskers", x[lone], low[lone], upper=high[lone]))
+        dotted = lone | (x.size <= _DOTTED_UP_TO)
+        marks += [Mark("points", x[dotted], learned[dotted])] * bool(dotted.any())
         marks += [Mark("points", x[noise], alpha[noise], "grey", "random-like", "cross")] * bool(
             noise.any()
         )
@@ -151,6 +161,12 @@ def evenly(items: Sequence[_Item], most: int) -> Sequence[_Item]:
 def _learned(readings: Sequence[Reading]) -> Floats:
     """The alpha of a random-like layer means nothing."""
     return floats([None if one.verdict == "random-like" else one.alpha for one in readings])
+
+
+def _alone(y: Floats) -> NDArray[np.bool_]:
+    """The values between two gaps, which a line or a band does not show."""
+    gap = np.pad(np.isnan(y), 1, constant_values=True)
+    return np.asarray(gap[:-2] & ~gap[1:-1] & gap[2:])
 
 
 def _tails(readings: Sequence[Reading]) -> Chart:
