@@ -99,7 +99,7 @@ def test_weight_v_is_a_factor_only_beside_its_gain():
         ("moe.input_linear.weight", (8, 64, 32), "layout unknown"),
         ("layer.kernel", (3, 8, 8), "layout unknown"),
         ("conv1", (3, 3, 32, 64), "layout unknown"),
-        ("rel_attn.q", (256, 4, 64), "layout unknown"),
+        ("attention.q", (256, 4, 64), "layout unknown"),
         ("moe.w1", (128, 64, 32), "layout unknown"),
         ("q_proj.lora_A.default.weight", (16, 32), "LoRA"),
         ("blk.0.attn_q.weight.lora_a", (16, 32), "kind of adapter"),

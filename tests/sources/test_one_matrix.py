@@ -55,6 +55,12 @@ def test_whatever_pandas_writes(
         "1,2,3\n4,5,6\n7,8,9",
         "My matrix\n1 2 3\n4 5 6\n7 8 9",
         "[[1, 2, 3],\n [4, 5, 6],\n [7, 8, 9]]",
+        "[[1, 2, 3], [4, 5, 6], [7, 8, 9]]",
+        "W = tensor([[1., 2.,\n  3.],\n [4., 5.,\n  6.],\n [7., 8.,\n  9.]], dtype=torch.float64)",
+        ",Unnamed: 0,a,b,c\n0,0,1,2,3\n1,1,4,5,6\n2,2,7,8,9",
+        ",,a,b,c\n0,0,1,2,3\n0,1,4,5,6\n1,0,7,8,9",
+        ",w,w,w\n,0,1,2\n0,1.0,2.0,3.0\n1,4.0,5.0,6.0\n2,7.0,8.0,9.0",
+        "Weights, layer one, final\n0,1,2\n1.0,2.0,3.0\n4.0,5.0,6.0\n7.0,8.0,9.0",
         "[1 2 3;\n 4 5 6;\n 7 8 9]",
         ",,,\n,1,2,3,,\n,4,5,6,,\n,,,,,\n,7,8,9,,",
         ",0,1,2\n0,1,2,3\n1,4,5,6\n2,7,8,9",
@@ -100,6 +106,14 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(text, message, optio
         ("5,3.O,1\n4,2,1\n7,9,8", "line 1 has '3.O'"),
         ("NA,NA,NA\n4,2,1\n7,9,8", "line 1 has 'NA'"),
         ("5,3,1\n\n4,nan,2", "line 3 has 'nan'"),
+        ("1/2,1/3,1/6\n4,2,1\n7,9,8", "line 1 has '1/2'"),
+        ("1/2,5,1\n1/3,2,1\n1/6,9,8", "line 1 has '1/2'"),
+        ("10%,20%,70%\n4,2,1\n7,9,8", "line 1 has '10%'"),
+        ("1+2j,3j,2j\n4,2,1\n7,9,8", "line 1 has '1.2j'"),
+        ("[[5, 3],\n [4, 2],\n [7, x],\n [1, 8]]", "line 3 has 'x'"),
+        ("[[5 3]\n ...\n [4 2]]", "in place of values"),
+        (str(np.ones((2, 3, 3))), "exactly one matrix"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 0.5", "Matrix Market"),
         ("0,5;0.25\n3;4", "decimal mark"),
         ("a,1,5\nb,3,4\nTotal,4,9", "line 3 is a row of totals"),
     ],
@@ -109,7 +123,11 @@ def test_a_bad_table_is_named_with_its_line(text, message):
         parse(text)
 
 
-@given(st.lists(st.sampled_from([*'0123.,;-e" \t\n\n\n#x', "1.5", "nan", "1e999"])).map("".join))
+@given(
+    st.lists(st.sampled_from([*'0123.,;-e" \t\n\n\n#x[]', "[[", "]]", "1.5", "nan", "1e999"])).map(
+        "".join
+    )
+)
 def test_any_text_gives_a_finite_matrix_or_our_error(text):
     for header, index in (None, None), (True, True), (False, False):
         try:

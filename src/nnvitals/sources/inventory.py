@@ -156,6 +156,8 @@ def _judge(name: str, tensor: Tensor, evidence: Evidence, layouts: Mapping[str, 
         return _Entry(name, "", tensor, VECTOR)
     if reason := tensor.problem or not_a_layer(tensor):
         return _Entry(name, "", tensor, reason)
+    if evidence.is_gain(tensor):
+        return _Entry(name, "", tensor, "normalisation gain")
     if stated := not tensor.rank and stated_axes(tensor, layouts):
         return _Entry(name, "", replace(tensor, axes=stated))
     if laid_out := evidence.lay_out(tensor):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from nnvitals.errors import InputError
-from nnvitals.sources.tensor import OPTIMIZER_STATE, Listing, Tensor, some
+from nnvitals.sources.tensor import OPTIMIZER_STATE, Listing, Tensor, renamed, some
 
 # Where training code keeps the model, in order of preference.
 _ROOTS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net", "network")
@@ -29,13 +29,13 @@ def find_root(paths: Iterable[Sequence[str]]) -> str | None:
 
 def select(listing: Listing, weights: str | None) -> Listing:
     """Set aside all but the ordinary weights, or those that `weights` names."""
+    root = f"{listing.root}." if listing.root else ""
     tensors = [
         replace(t, aside=OPTIMIZER_STATE) if "opt" in t.name and _OPTIMIZER.search(t.name) else t
-        for t in listing.tensors
+        for t in _with_averages_nested(listing.tensors, root)
     ]
     candidates = [tensor for tensor in tensors if not tensor.aside]
     averages = _averages(candidates)
-    root = f"{listing.root}." if listing.root else ""
     prefix = _asked_for(weights, root, averages, candidates) if weights else root
 
     def other_set(name: str) -> str | None:
@@ -59,6 +59,15 @@ def select(listing: Listing, weights: str | None) -> Listing:
         chosen = replace(chosen, config=lambda name: listing.config(prefix + name))
         chosen = chosen.noting(f"The weights are those under {prefix[:-1]!r}.")
     return chosen
+
+
+def _with_averages_nested(tensors: list[Tensor], root: str) -> list[Tensor]:
+    """OpenMMLab keeps the average of "a.b" as a buffer "ema_a_b". Call it "ema.a.b"."""
+    if not any(tensor.name.startswith(f"{root}ema_") for tensor in tensors):
+        return tensors
+    inner = [tensor.name.removeprefix(root) for tensor in tensors]
+    nested = {f"{root}ema_{name.replace('.', '_')}": f"{root}ema.{name}" for name in inner}
+    return renamed(tensors, [nested.get(tensor.name, tensor.name) for tensor in tensors])
 
 
 def _unwrapped(names: list[str]) -> list[str]:

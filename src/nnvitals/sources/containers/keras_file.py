@@ -20,6 +20,7 @@ from nnvitals.sources.storage.strided import element_type, stored_tensor
 from nnvitals.sources.tensor import OPTIMIZER_STATE, Listing, Tensor, renamed
 
 _NUMBERED = re.compile(r"(?:(.*)/)?vars/(\d+)")
+_OPTIMIZER = re.compile(r"(^|/)\w*optimizer\w*/")  # a GAN keeps a d_optimizer too
 _CLASS_AND_NAME = re.compile(r'"class_name": "(\w+)", "config": \{"name": "([^"]+)"')
 # Keras 3 numbers a layer's variables. Their names, by a word in the layer's class.
 _VARIABLES = {
@@ -102,7 +103,7 @@ def _describe(file: File, path: str, dataset: Any) -> Tensor:
         tensor = stored_tensor(path, shape, dtype, file, offset, byte_order=order)
     else:
         tensor = Tensor(path, shape, dtype, DatasetReader(file, path))
-    return replace(tensor, aside=OPTIMIZER_STATE) if path.startswith("optimizer") else tensor
+    return replace(tensor, aside=OPTIMIZER_STATE) if _OPTIMIZER.search(path) else tensor
 
 
 def _named(

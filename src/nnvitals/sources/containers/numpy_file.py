@@ -33,6 +33,9 @@ def describe_npy(name: str, file: File) -> Tensor:
     shape, fortran, element = read_header(stream)
     # NumPy saves bfloat16, the only two-byte type that it does not know, as raw bytes.
     dtype = "bfloat16" if element == "V2" else element.name
+    if element.hasobject:
+        why = "pickled objects, which are never loaded: save the arrays with numpy.savez"
+        return Tensor(name, shape, dtype, problem=why, aside=why)
     if not element_type(dtype):
         return Tensor(name, shape, dtype, problem=f"{dtype} is not a supported type for weights")
     strides = row_major(shape[::-1])[::-1] if fortran else None

@@ -20,6 +20,7 @@ _PART = re.compile(
     r"(?:\.weight)?"
 )
 _REPLACED = "replaced by the adapter's own copy"
+_OF_THE_BASE = "weight of the base, saved with the adapter"
 _SYNONYMS = {"down": "A", "up": "B"}
 _WRAPPING = re.compile(r"^base_model\.model\.|\.base_layer(?=\.)")
 
@@ -45,11 +46,12 @@ def apply_adapter(listing: Listing, base: Listing | None) -> Listing:
         check_variant(config, listing.source)
     if not factors:
         return listing
-    whole_model = any(".base_layer." in tensor.name for tensor in factors + listing.tensors)
     updates, tensors = _find_updates(_unwrapped(listing.tensors, config), config)
     if base:
         return replace(base, source=listing.source, tensors=_merge(updates, tensors, base, config))
-    if whole_model and any(not _PART.match(t.name) and t.module in updates for t in tensors):
+    # PEFT saves an adapted embedding's base, and trained biases, in an adapter's own file too.
+    bases = {t.module: t for t in tensors if ".base_layer." in t.stored_name and len(t.shape) > 1}
+    if updates and updates.keys() <= bases.keys():
         return replace(listing, tensors=_merge(updates, tensors, None, config))
     if any(update.magnitude for update in updates.values()):
         example = config.get("base_model_name_or_path") or "SOURCE"
@@ -58,6 +60,8 @@ def apply_adapter(listing: Listing, base: Listing | None) -> Listing:
             f"trained on. Give them with --base {example}"
         )
     alone = {update.up.name: _alone(module, update) for module, update in updates.items()}
+    for copy in (bases[module] for module in updates if module in bases):
+        alone[copy.name] = replace(copy.named(f"{copy.name} (base)"), aside=_OF_THE_BASE)
     tensors = [alone.get(tensor.name, tensor) for tensor in tensors]
     note = "These are the adapter's updates. With --base, the merged weights are analysed."
     return replace(listing, tensors=tensors).noting(*([note] if updates else []))

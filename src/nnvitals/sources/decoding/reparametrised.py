@@ -18,10 +18,12 @@ def decode(stored: Tensor, parts: Parts) -> Tensor | None:
     if match := _PARAMETRISED.fullmatch(stored.name):
         name = match[1] + match[2]
         gain, left, right, mask = map(stored.sibling, ("original0", "0._u", "0._v", "0.mask"))
+        chained = parts.peek(*map(stored.sibling, ("1._u", "1.mask", "1.base")))
     else:
         name = stored.name.rpartition("_")[0]
         gain, left, right, mask = (f"{name}_{part}" for part in ("g", "u", "v", "mask"))
-    if stored.dtype not in FLOATS:
+        chained = parts.peek(f"{name[:-2]}_g") if name.endswith("_v") else None
+    if chained or stored.dtype not in FLOATS:  # the first of two functions is not the weight
         return None
 
     if stored.name.endswith(("_v", "1")):  # alone, a weight_v is an attention layer's value matrix

@@ -31,7 +31,7 @@ _QUANTISATION_DATA = re.compile(
     r"(^|[._])(q?scales|(weight|input|output|kernel)_(global_)?scale(_inv|_2)?|scale_(inv|weight)"
     r"|q?zeros|zero_point|absmax|quant_map|g_idx|SCB|codebooks)$"
 )
-_FACTOR = re.compile(r"(^|\.)(\w*weight\w*_orig|parametrizations\..+\.original\d*)$")
+_FACTOR = re.compile(r"(^|\.)(\w*weight\w*_orig|parametrizations\.\w+\.(original\d*|\d+\..+))$")
 
 
 def foreign_method(tensor: Tensor, parts: Parts) -> str | None:
@@ -73,7 +73,7 @@ def _obstacle(tensor: Tensor, packed: set[str]) -> str | None:
         return f"{tensor.dtype} holds indices, or quantised codes with no scales that are known"
     if tensor.dtype not in FLOATS:
         return f"{tensor.dtype} is not a supported type for weights"
-    if "orig" in tensor.leaf and _FACTOR.search(tensor.name):
+    if ("orig" in tensor.leaf or "parametrizations" in tensor.name) and _FACTOR.search(tensor.name):
         return "part of a reparametrised weight, whose function is not in the checkpoint"
     return None
 

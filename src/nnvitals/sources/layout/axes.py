@@ -21,6 +21,14 @@ _DBRX_EXPERTS = re.compile(r"\bexperts\.mlp\.(w1|v1|w2)$")  # stacked within two
 _ROUTERS = ("router.weight", "router.layer.weight", "gate.weight")
 _HEADS_OUT = re.compile(r"(^|\.)(query|key|value|[qkv])(_dense|_proj)?\.kernel$")
 _HEADS_IN = re.compile(r"(^|\.)(attention_output|output_dense|o_proj)\.kernel$")
+# Projections with an axis of heads, which could pass for convolutions: XLNet's, and DeepSeek's
+# latent attention as llama.cpp stores it.
+_BY_HEAD = {
+    r"\brel_attn\.[qkvr]$": "ioo",
+    r"\brel_attn\.o$": "oii",
+    r"\battn_k_b\.weight$": "oio",
+    r"\battn_v_b\.weight$": "ooi",
+}
 
 
 def parse_layouts(given: object) -> dict[str, str]:
@@ -62,6 +70,10 @@ class Evidence:
         self._batch_norms = {t.shape for t in tensors if t.leaf == "running_mean"}
         self._scans = _scanned_scopes(tensors)
 
+    def is_gain(self, tensor: Tensor) -> bool:
+        """Only an elementwise layer, such as a LayerNorm, has a bias for each of its weights."""
+        return tensor.leaf == "weight" and self._shapes.get(tensor.sibling("bias")) == tensor.shape
+
     def lay_out(self, tensor: Tensor) -> Tensor | None:
         """Return a tensor of two or more axes with its layout, if only one fits."""
         if _DBRX_EXPERTS.search(tensor.name) and len(tensor.shape) == 2:
@@ -79,6 +91,9 @@ class Evidence:
             return self._channels_last(tensor)
         if count == 2:
             return "oi"
+        for name, axes in _BY_HEAD.items() if count == 3 else ():
+            if re.search(name, tensor.name):
+                return axes
         if count == 3 and tensor.role != "conv" and self._is_stack_of_experts(tensor):
             return "soi"
         if tensor.producer == "mlx":
@@ -112,15 +127,15 @@ class Evidence:
     def _channels_last(self, tensor: Tensor) -> str | None:
         """Keras and Flax call convolutions, attention projections and stacks all "kernel"."""
         shape, bias = tensor.shape, self._shapes.get(tensor.sibling("bias"))
+        if len(shape) == 2:  # whatever its bias: a GRU has two rows of it
+            return "oi" if bias == shape[:1] != shape[1:] else "io"
         scopes = (scope for scope in _scopes(tensor.name) if scope in self._scans)
         known = next((self._scans[scope] for scope in scopes), None)
         readings = set()
         for stack in (None, 0) if known is None else (known,):
             if stack is None:
                 readings |= set(_one_kernel(tensor.name, shape, bias))
-            elif len(shape) > 2 and (
-                not bias or bias[stack : stack + 1] == shape[stack : stack + 1]
-            ):
+            elif not bias or bias[stack : stack + 1] == shape[stack : stack + 1]:
                 one = _one_kernel(
                     tensor.name, _without(shape, stack), bias and _without(bias, stack)
                 )

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from nnvitals.numeric import Floats
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 # Typographic minus signs and spaces, and the brackets of a matrix pasted from code.
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\xa0\u202f[]", "--    ")
+_LIST_OPENS, _LIST_CLOSES = re.compile(r"\[\s*\["), re.compile(r"\][\s,]*\]")
 _NO_CELL = re.compile(r"""[\s,;|"']*|\s*(#(?![A-Z/0]+[!?]?[,;\t])|%|//|```).*""")
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 # By decimal mark: numbers whose other mark can only be between thousands.
@@ -47,7 +48,8 @@ def is_number(cell: str) -> bool:
 
 def split_lines(text: str) -> list[Line]:
     """Return the lines that are neither empty nor comments."""
-    numbered = enumerate(text.translate(_TYPOGRAPHY).split("\n"), 1)
+    rows = _listed_rows(text) if _LIST_OPENS.search(text) else enumerate(text.split("\n"), 1)
+    numbered = ((number, row.translate(_TYPOGRAPHY)) for number, row in rows)
     kept = [(n, line.rstrip().rstrip(";")) for n, line in numbered if not _NO_CELL.fullmatch(line)]
 
     def merit(delimiter: str) -> int:
@@ -61,6 +63,21 @@ def split_lines(text: str) -> list[Line]:
 
     delimiter = max(_DELIMITERS, key=merit)
     return [Line(*line, delimiter) for line in kept]
+
+
+def _listed_rows(text: str) -> Iterator[tuple[int, str]]:
+    """In a list of lists, as Python prints one, brackets end a row and line breaks do not."""
+    if len(_LIST_OPENS.findall(text)) > 1 or len(ends := list(_LIST_CLOSES.finditer(text))) != 1:
+        raise InputError("its brackets do not enclose exactly one matrix. Save one to a file.")
+    [opening] = _LIST_OPENS.finditer(text)
+    inside = text[opening.start() + 1 : ends[0].start()]
+    if "..." in inside:
+        raise InputError("it was printed with ... in place of values. Save it with numpy.savetxt.")
+    number = text.count("\n", 0, opening.start()) + 1
+    for piece in inside.split("]"):
+        before, _, row = piece.partition("[")
+        yield number + before.count("\n"), (row or before).replace("\n", " ")
+        number += piece.count("\n")
 
 
 def decimal_mark(lines: Iterable[Line], skip: int) -> str:

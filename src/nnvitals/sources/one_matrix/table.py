@@ -11,14 +11,18 @@ from nnvitals.numeric import Floats
 from nnvitals.sources.one_matrix.cells import Line, decimal_mark, is_number, numbers, split_lines
 
 _INTEGER = re.compile(r"-?\d{1,18}")
-_INDEX_TITLE = re.compile(r"|index|idx|id|row|unnamed: ?0", re.IGNORECASE)
+_INDEX_TITLE = re.compile(r"|index|idx|id|row|unnamed: ?0(\.\d)?", re.IGNORECASE)
 _MISSING = re.compile(r"|#?n/?a|null|none|[-?]|#.*[!?]", re.IGNORECASE)
+# A fraction, a percentage or a complex number is not read, but is no label either.
+_OTHER_VALUE = re.compile(r"[-+]?\d[\d.,]*(/\d+| ?%)|\(?[-+]?\d[\d.e+-]*[ij]\)?")
 _TOTAL = re.compile(r"(grand |sub)?total|sum|mean|average", re.IGNORECASE)
 _SAMPLE = 20  # lines
 
 
 def parse_table(text: str, header: bool | None, index: bool | None, decimal: str | None) -> Floats:
     """`header` and `index` say whether the first row and the first column are labels."""
+    if text.startswith("%%MatrixMarket"):  # its rows are positions and values
+        raise InputError("it is in Matrix Market format. Convert it to .npy with scipy.io.mmread.")
     lines = split_lines(text)
     if not lines:
         raise InputError("it is empty. Give a table of numbers, with one row on each line.")
@@ -35,9 +39,16 @@ def parse_table(text: str, header: bool | None, index: bool | None, decimal: str
         )
 
     inner = [cell for line in body[1:_SAMPLE] for cell in line.cells()[margin + 1 :]]
-    if header is None and not titles and len(body) > 2:
+    if header is None and len(body) > 2:
         first = body[0].cells()
-        if _is_header(first[margin:], width - margin, inner):
+        if titles:  # they may have been a title, or the upper of two rows of labels
+            labels = [cell for cell in first if cell]
+            is_header = (
+                labels[:3] == ["0", "1", "2"] and _is_run(labels) and _mostly_fractions(inner)
+            )
+        else:
+            is_header = _is_header(first[margin:], width - margin, inner)
+        if is_header:
             titles, body = first, body[1:]
 
     firsts = [[*line.cells(), *[""] * (margin + 1)][margin] for line in body]
@@ -45,7 +56,13 @@ def parse_table(text: str, header: bool | None, index: bool | None, decimal: str
         index = _has_index(firsts, titles[margin:], width - margin, inner)
     if index and _TOTAL.fullmatch(firsts[-1]):
         raise InputError(f"line {body[-1].number} is a row of totals. Remove it.")
-    return _values(body, width, margin, margin + index, decimal)
+    skip = margin + index
+    # pandas adds an index column each time that it saves a table, and one for each level.
+    while index and skip < width - 1 < len(titles) and _INDEX_TITLE.fullmatch(titles[skip]):
+        if not all(_INTEGER.fullmatch("".join(line.cells()[skip : skip + 1])) for line in body):
+            break
+        skip += 1
+    return _values(body, width, margin, skip, decimal)
 
 
 def _below_titles(lines: list[Line], width: int, margin: int) -> tuple[list[str], list[Line]]:
@@ -53,7 +70,7 @@ def _below_titles(lines: list[Line], width: int, margin: int) -> tuple[list[str]
     titles: list[str] = []
     for i, line in enumerate(lines):
         cells = line.cells()
-        words = sum(not (is_number(cell) or _MISSING.fullmatch(cell)) for cell in cells)
+        words = sum(not (_is_value(cell) or _MISSING.fullmatch(cell)) for cell in cells)
         values = sum(map(is_number, cells[margin + 1 :]))
         # A row with a slip of the keyboard must not pass for a title: it is reported later.
         if not words or values > words or (values == words and len(cells) == width):
@@ -61,6 +78,10 @@ def _below_titles(lines: list[Line], width: int, margin: int) -> tuple[list[str]
         if len(cells) >= max(width - 1, margin + 2):
             titles = cells
     return titles, []
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or bool(_OTHER_VALUE.fullmatch(cell))
 
 
 def _is_header(cells: list[str], width: int, inner: list[str]) -> bool:
@@ -76,7 +97,7 @@ def _is_header(cells: list[str], width: int, inner: list[str]) -> bool:
 
 
 def _has_index(firsts: list[str], titles: list[str], width: int, inner: list[str]) -> bool:
-    if not any(is_number(cell) or not cell for cell in firsts):
+    if not any(_is_value(cell) or not cell for cell in firsts):
         return True
     if len(titles) == width and _INDEX_TITLE.fullmatch(titles[0]):
         if any(is_number(cell) and not _INTEGER.fullmatch(cell) for cell in firsts):
