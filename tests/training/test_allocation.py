@@ -1,6 +1,7 @@
 """TempBalance, AlphaDecay and AlphaPruning."""
 
 import io
+import sys
 
 import numpy as np
 import pytest
@@ -196,3 +197,38 @@ def test_sparsity_meets_its_target_and_empties_no_layer(blocks, target, spread, 
     sizes = [blocks[name].size for name in shares]
     assert np.average(list(shares.values()), weights=sizes) == pytest.approx(target)
     assert all(0 <= share < 1 for share in shares.values())
+
+
+def test_nothing_computes_on_the_device_that_trains(monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        sys.modules["nnvitals.analysis.analyze"],
+        "choose_device",
+        lambda device, *_: asked.append(device),
+    )
+    model = network()
+    TempBalance(torch.optim.SGD(model.parameters(), lr=0.1), model)
+    nv.Monitor(model).measure()
+    nv.allocate_decay(model, 0.1)
+    nv.allocate_sparsity(model, 0.5)
+    nv.smooth(model)
+    nv.remove_traps(model)
+    assert asked == ["cpu"] * 4
+
+
+def test_the_group_of_a_stack_of_experts_has_a_decay():
+    model = nn.Module()
+    stack = torch.tensor(np.stack([planted(alpha, 80) for alpha in (2, 5)]))
+    model.experts = nn.ParameterDict({"up_proj": stack})
+    optimizer = torch.optim.AdamW(model.parameters())
+    nv.group_by_layer(optimizer, model)
+    [group] = optimizer.param_groups
+    assert nv.allocate_decay(model, 0.1, low=1, high=3)[group["layer"]] == pytest.approx(0.2)
+
+
+def test_what_has_no_rates_is_refused():
+    model = network()
+    with pytest.raises(nv.InputTypeError, match="takes an optimiser"):
+        nv.group_by_layer(model, model)
+    with pytest.raises(nv.InputError, match="its own rates"):
+        TempBalance(torch.optim.SGD([{"params": model.parameters(), "lr": None}]), model)

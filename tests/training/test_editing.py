@@ -191,3 +191,9 @@ def test_heavy_tailed_entries_lose_their_traps():
     assert traps(weight) > 3
     assert traps(edited.weights) == 0
     assert np.mean(edited.weights != weight) < 0.01
+
+
+@pytest.mark.parametrize("keep", [True, np.array([1, 2])])
+def test_keep_is_one_number(keep):
+    with pytest.raises(nv.InputError, match="keep must be"):
+        nv.smooth(np.eye(9), keep=keep)

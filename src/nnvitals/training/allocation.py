@@ -61,12 +61,18 @@ def allocate_decay(
 ) -> dict[str, float]:
     """AlphaDecay: each layer's weight decay, from `low` to `high` times `weight_decay`.
 
-    A larger alpha gets more. `source` is an `Analysis`, or anything that `analyze` takes.
+    A larger alpha gets more. `source` is an `Analysis`, or anything that `analyze` takes. A tensor
+    that stacks several layers is one parameter to an optimiser, so it is listed too, with the mean.
     """
     _check("weight_decay", weight_decay, math.inf)
     check_range(low, high)
-    alphas = {layer.name: usable_alpha(layer) for layer in _layers(source)}
-    return {name: weight_decay * k for name, k in scale_by_alpha(alphas, low, high).items()}
+    layers = _layers(source)
+    factors = scale_by_alpha({layer.name: usable_alpha(layer) for layer in layers}, low, high)
+    by_tensor = defaultdict(list)
+    for layer in layers:
+        by_tensor[layer.tensor].append(factors[layer.name])
+    factors |= {tensor: fmean(parts) for tensor, parts in by_tensor.items() if len(parts) > 1}
+    return {name: weight_decay * factor for name, factor in factors.items()}
 
 
 def allocate_sparsity(
@@ -107,7 +113,7 @@ def _check(name: str, value: object, limit: float) -> None:
 
 
 def _layers(source: object) -> tuple[Layer, ...]:
-    return (source if isinstance(source, Analysis) else analyze(source)).layers
+    return (source if isinstance(source, Analysis) else analyze(source, device="cpu")).layers
 
 
 def _block_means(alphas: Alphas) -> Alphas:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from nnvitals.errors import InputError
+from nnvitals.errors import InputError, InputTypeError
 from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
 
@@ -21,6 +21,10 @@ def group_by_layer(optimizer: Any, model: Any) -> None:
     of no layer. A layer's bias goes with it, and so does the BatchNorm that follows it. Call this
     before making any scheduler, since those count the groups.
     """
+    if not hasattr(optimizer, "param_groups"):
+        raise InputTypeError(
+            f"group_by_layer takes an optimiser, then the model; got {type(optimizer).__name__}."
+        )
     layer_of, split = layers_by_parameter(model), []
     for group in optimizer.param_groups:
         members = defaultdict(list)

@@ -142,7 +142,7 @@ class Monitor:
         with self._budget.spending():
             with _harmless(f"read the model at step {step}"):
                 refuse_sharded(self.model)
-                analysis = analyze(self.model, workers=self._workers, **self._options)
+                analysis = analyze(self.model, device="cpu", workers=self._workers, **self._options)
                 snapshot = take_snapshot(analysis, step)
             if snapshot:
                 self._record(snapshot)

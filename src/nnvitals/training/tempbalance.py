@@ -43,6 +43,8 @@ class TempBalance(LRScheduler):
             raise InputTypeError(
                 f"TempBalance takes an optimiser, then the model; got {type(optimizer).__name__}."
             )
+        if any(group["lr"] is None for group in optimizer.param_groups):
+            raise InputError("this optimiser sets its own rates. Give it an lr for TempBalance.")
         self.every = positive_count(every, "every")
         check_range(low, high)
         refuse_sharded(model)
@@ -88,7 +90,7 @@ class TempBalance(LRScheduler):
             layer_names(self._model),
         )
         found = defaultdict(list)
-        for layer in analyze(self._model).layers:
+        for layer in analyze(self._model, device="cpu").layers:
             name = name_of[layer.tensor]
             if name not in (in_order[0], in_order[-1]) and (alpha := usable_alpha(layer)):
                 found[name].append(alpha)

@@ -45,7 +45,8 @@ def smooth(
     array([3., 0., 2.])
     """
     is_rank = isinstance(keep, Integral) and int(keep) >= 1
-    if not (is_rank or (isinstance(keep, Real) and 0 < float(keep) <= 1) or keep in list(_RULES)):
+    is_share = isinstance(keep, Real) and 0 < float(keep) <= 1
+    if isinstance(keep, bool) or not (is_rank or is_share or str(keep) in _RULES):
         raise InputError(
             f"keep must be a rank, a share between 0 and 1, or one of {', '.join(_RULES)}; "
             f"got {keep!r}."
