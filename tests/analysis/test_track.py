@@ -117,12 +117,14 @@ def test_names_without_steps_keep_their_order():
     run = find_run(["start.pt", "step9.pt", "end.pt"])
     assert [entry.source for entry in run.entries] == ["start.pt", "step9.pt", "end.pt"]
     assert "order given" in run.notes[0]
+    stages = ["pre/step1.pt", "pre/step2.pt", "tune/step1.pt"]
+    assert find_run(stages).entries == list(enumerate(stages))
     assert [step for step, _ in find_run(["o/m@step2k", "o/m@step900"]).entries] == [900, 2000]
 
 
 def test_a_run_folder_as_people_leave_it(tmp_path):
     kept = ["model_9.pt", "model_10.pt", "model_100.pt"]
-    passed = ["ema_10.pt", "resnet50_best.pt", "model_200.pt.tmp", "epoch_1.pt"]
+    passed = ["ema_10.pt", "resnet50_best.pt", "model_200.pt.tmp", "epoch_1.pt", "critic_50.pt"]
     (folder := tmp_path / "checkpoints").mkdir()
     for name in [*kept, *passed, "optimizer_10.pt", "log_3.txt", ".hidden_4.pt"]:
         (folder / name).touch()
@@ -247,3 +249,32 @@ def test_a_file_changes_with_its_companions_but_not_its_neighbours(tmp_path, nam
     assert cache.fingerprint(tmp_path / name) == first
     (tmp_path / companion).touch()
     assert cache.fingerprint(tmp_path / name) != first
+
+
+@pytest.mark.parametrize(
+    ("kept", "passed"),
+    [
+        ({5: "model_5.pt", 10: "model_10.pt"}, ["ema_5.pt", "ema_10.pt", "ema_15.pt"]),
+        ({5: "D_5.pt", 10: "D_10.pt", 20: "D_20.pt"}, ["G_5.pt", "G_10.pt", "G_15.pt"]),
+        ({30: "step=30.ckpt", 200: "step=200.ckpt"}, ["last.ckpt"]),
+        ({10: "step=10.ckpt", 20: "step=20.ckpt"}, ["last.ckpt"]),
+        ({5: "llama-7b_5.pt", 10: "llama-7b_10.pt"}, ["llama-7b.pt", "resnet50_fp16.pt"]),
+        ({1500: "step_1.5k.pt", 500_000: "step_500k.pt", 10**6: "step_1M.pt"}, []),
+        ({5 * 10**8: "tokens_500M.pt", 10**9: "tokens_1B.pt"}, []),
+        ({500: "net_1_500.pt", 1000: "net_1_1000.pt", 1500: "net_2_1500.pt"}, []),
+        ({1: "epoch1_iter90.pt", 2: "epoch2_iter50.pt"}, []),
+    ],
+)
+def test_a_folder_and_its_glob_give_one_series_in_order(tmp_path, kept, passed):
+    for name in [*kept.values(), *passed]:
+        (tmp_path / name).touch()
+    for run in find_run(tmp_path), find_run(sorted(tmp_path.iterdir())):
+        assert [(step, path.name) for step, path in run.entries] == list(kept.items())
+        assert {one.source for one in run.passed_over} == {str(tmp_path / name) for name in passed}
+
+
+def test_the_layers_of_one_model_are_not_a_run():
+    from torch import nn
+
+    with pytest.raises(nv.InputTypeError, match="track takes"):
+        nv.track(nn.Sequential(nn.Linear(9, 9), nn.Linear(9, 9)))

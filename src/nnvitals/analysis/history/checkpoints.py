@@ -1,9 +1,11 @@
 """Finding a run's checkpoints, and the step of each."""
 
+import math
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +23,11 @@ _TEMPORARY = re.compile(r"(^|[-_.])(tmp|temp|part|partial|incomplete)($|[-_.\d])
 _NOT_WEIGHTS = re.compile(r"\.|(optim|sched|scaler|training_args|rng_state)")
 # Decimals are losses and rates, and what follows these letters is a precision, a seed or a copy.
 _NOT_A_STEP = re.compile(r"\d+\.\d+(e-?\d+)?|\d+e-\d+|(?<![a-z])(b?fp?|int|seed|rank|v)[-_=]?\d+")
-_NUMBER = r"(\d{1,18})(k(?![a-z]))?"
+_NUMBER = r"(\d{1,18})"
+_SCALED = re.compile(r"(\d{1,9}(?:\.\d+)?)([kmb])(?![a-z\d])")
+_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9}
+_EMA = re.compile(r"(?<![a-z])ema")
+_AT_THE_END = re.compile(r"last|latest|final|best")
 _UNITS = {"step": r"steps?|iter(?:ation)?s?|updates?|ba|it", "epoch": r"epochs?|ep"}
 
 
@@ -49,7 +55,7 @@ def find_run(given: object) -> Run:
         steps = [int(step) for step in given if isinstance(step, Integral)]
         if steps and len(steps) == len(given):
             return Run("checkpoints", [Entry(step, given[step]) for step in sorted(steps)], [], [])
-    elif isinstance(given, Iterable) and not is_array(given) and (sources := list(given)):
+    elif isinstance(given, Iterable) and not _is_one_model(given) and (sources := list(given)):
         return _listed(sources)
     raise InputTypeError(
         "track takes a run's folder, a list of checkpoints, or a mapping of whole steps to "
@@ -57,23 +63,38 @@ def find_run(given: object) -> Run:
     )
 
 
+def _is_one_model(given: object) -> bool:
+    return is_array(given) or hasattr(given, "state_dict")  # a Sequential iterates over its layers
+
+
 def _listed(sources: list[object]) -> Run:
-    names = [os.fsdecode(one) for one in sources if isinstance(one, str | os.PathLike)]
-    if len(names) == len(sources):
-        for numbered in _readings_of(names):
-            found = [one for one in numbered if one]
+    paths = [Path(one).parts for one in sources if isinstance(one, str | os.PathLike)]
+    if len(paths) == len(sources):
+        # The last part of each path, then each earlier one: checkpoint-5/model.bin.
+        levels = list(zip(*map(reversed, paths), strict=False))
+        for names in levels:
+            found = [one for one in _numbered(names) if one]
             if len({one.unit for one in found}) == 1 and len(set(found)) == len(names):
                 entries = [Entry(n.step, one) for n, one in zip(found, sources, strict=True)]
                 return Run("checkpoints", sorted(entries, key=lambda one: one.step), [], [])
+        # Only within one folder, since the stages of a run may each count from 0.
+        for depth, names in enumerate(levels, 1):
+            if len({path[:-depth] for path in paths}) == 1 and _out_of_order(names):
+                return _by_step("checkpoints", sources, names)
     note = "Not every checkpoint is named for a step of its own, so they count in the order given."
     return Run("checkpoints", [Entry(*one) for one in enumerate(sources)], [], [note])
 
 
-def _readings_of(paths: list[str]) -> Iterable[list[_Numbered | None]]:
-    """Number the paths by their last part, then by each earlier one: checkpoint-5/model.bin."""
-    parts = [Path(path).parts for path in paths]
-    for depth in range(1, min(map(len, parts)) + 1):
-        yield _numbered([one[-depth] for one in parts])
+def _out_of_order(names: Sequence[str]) -> bool:
+    """Whether the names contradict the order given, as those from a shell's * do."""
+    numbered = _numbered(names)
+    steps = [
+        found.step if found else math.inf
+        for name, found in zip(names, numbered, strict=True)
+        if found or _AT_THE_END.search(name.lower())
+    ]
+    found = set(filter(None, numbered))
+    return len(found) > 1 and len({one.unit for one in found}) == 1 and steps != sorted(steps)
 
 
 def _in_folder(folder: Path) -> Run:
@@ -83,32 +104,53 @@ def _in_folder(folder: Path) -> Run:
         paths = _candidates(folder)
         if not any(_numbered([path.name for path in paths])) and (folder / "checkpoints").is_dir():
             paths = _candidates(folder / "checkpoints")
-    passed = [PassedOver(source=str(p), reason=UNFINISHED) for p in paths if _is_temporary(p)]
+    unfinished = [PassedOver(source=str(p), reason=UNFINISHED) for p in paths if _is_temporary(p)]
     paths = [path for path in paths if not _is_temporary(path)]
-    numbered = dict(zip(paths, _numbered([path.name for path in paths]), strict=True))
-
-    # Of several kinds of file, such as model_5.pt and ema_5.pt, the main series takes the step.
-    sizes = Counter(_series(path.name) for path in paths if numbered[path])
-    paths.sort(key=lambda p: (-sizes[_series(p.name)], "ema" in p.name.lower(), len(p.name)))
-    chosen: dict[int, Path] = {}
-    unit = None
-    for path in paths:
-        if not (found := numbered[path]):
-            reason = "its name gives no step" if path.is_file() or _holds_weights(path) else None
-        elif found.unit != (unit := unit or found.unit):
-            reason = f"it counts {found.unit}s, and the others {unit}s"
-        elif chosen.setdefault(found.step, path) != path:
-            reason = f"{chosen[found.step].name} has the same step"
-        else:
-            reason = None
-        passed += [PassedOver(source=str(path), reason=reason)] if reason else []
-    if not chosen:
+    numbered = zip(paths, _numbered([path.name for path in paths]), strict=True)
+    paths = [path for path, found in numbered if found or path.is_file() or _holds_weights(path)]
+    run = _by_step(str(folder), paths, [path.name for path in paths])
+    if not run.entries:
         raise NotFoundError(
             f"{folder} holds no checkpoint named for its step, such as checkpoint-500 or "
             "step_500.pt. Give the folder that holds them, or list them in order."
         )
-    notes = ["The steps are epochs."] if unit == "epoch" else []
-    return Run(str(folder), [Entry(*item) for item in sorted(chosen.items())], passed, notes)
+    return run._replace(passed_over=[*unfinished, *run.passed_over])
+
+
+def _by_step(run: str, sources: Sequence[object], names: Sequence[str]) -> Run:
+    """Of rival series, such as model_5.pt and ema_5.pt, follow only the main one."""
+    series, reasons = defaultdict(list), {}
+    for index, found in enumerate(_numbered(names)):
+        if found:
+            series[_series(names[index])].append((index, found))
+        else:
+            reasons[index] = "its name gives no step"
+
+    def precedence(key: str) -> tuple[float, bool, int]:
+        is_ema = bool(_EMA.search(key))  # it may be a save ahead
+        return -len(series[key]) / (2 if is_ema else 1), is_ema, len(key)
+
+    chosen: dict[int, int] = {}
+    unit = None
+    for key in sorted(series, key=precedence):
+        rival = next((chosen[one.step] for _, one in series[key] if one.step in chosen), None)
+        if not _labelled(names[series[key][0][0]]):  # a bare number may count anything
+            rival = next(iter(chosen.values()), None)
+        for index, found in series[key]:
+            if found.unit != (unit := unit or found.unit):
+                reasons[index] = f"it counts {found.unit}s, and the others {unit}s"
+            elif found.step in chosen:
+                reasons[index] = f"{names[chosen[found.step]]} has the same step"
+            elif rival is not None:
+                reasons[index] = f"it is of another series than {names[rival]}"
+            else:
+                chosen[found.step] = index
+    return Run(
+        run,
+        [Entry(step, sources[index]) for step, index in sorted(chosen.items())],
+        [PassedOver(source=str(sources[i]), reason=reason) for i, reason in reasons.items()],
+        ["The steps are epochs."] if unit == "epoch" else [],
+    )
 
 
 def _candidates(folder: Path) -> list[Path]:
@@ -133,7 +175,8 @@ def _holds_weights(folder: Path) -> bool:
 def _stem(name: str) -> str:
     name = name.lower()
     suffix = next(filter(name.endswith, SUFFIXES), "")
-    return _NOT_A_STEP.sub("#", name.removesuffix(suffix))
+    name = _SCALED.sub(lambda n: str(round(float(n[1]) * _SCALES[n[2]])), name.removesuffix(suffix))
+    return _NOT_A_STEP.sub("#", name)
 
 
 def _series(name: str) -> str:
@@ -141,32 +184,46 @@ def _series(name: str) -> str:
 
 
 def _numbered(names: Sequence[str]) -> list[_Numbered | None]:
-    """Take the number that is labelled as a step or an epoch, or else the first that varies."""
-    numbers = {name: list(map(_value, re.findall(_NUMBER, _stem(name)))) for name in names}
-    series: dict[str, list[list[int]]] = {}
+    """Take the number that is labelled as a step or an epoch, or else the one that counts."""
+    numbers = {name: tuple(map(int, re.findall(_NUMBER, _stem(name)))) for name in names}
+    series = defaultdict(list)
     for name in names:
-        series.setdefault(_series(name), []).append(numbers[name])
-    varying = {
-        key: next((i for i, seen in enumerate(zip(*rows, strict=True)) if len(set(seen)) > 1), -1)
-        for key, rows in series.items()
-    }
+        series[_series(name)].append(numbers[name])
+    counting = {key: _counting_column(rows) for key, rows in series.items()}
+    labels = {name: _labelled(name) for name in names}
+    both = sorted((one["epoch"], one["step"]) for one in labels.values() if len(one) == 2)
+    # Steps that start again in each epoch give no order.
+    units = ["epoch"] if any(a[1] > b[1] for a, b in pairwise(both)) else list(_UNITS)
 
     def numbered(name: str) -> _Numbered | None:
-        for unit, labels in _UNITS.items():
-            before, after = rf"(?<![a-z])(?:global)?(?:{labels})[-_=]?", rf"[-_]?(?:{labels})\b"
-            for pattern in before + _NUMBER, _NUMBER + after:
-                if match := re.search(pattern, _stem(name)):
-                    return _Numbered(_value(match.groups()), unit)
-        if not numbers[name]:
+        for unit in units:
+            if unit in labels[name]:
+                return _Numbered(labels[name][unit], unit)
+        if not numbers[name] or (len(series[_series(name)]) == 1 and not _ends_in_step(name)):
             return None
-        # A lone name must end in its number, which the 50 of resnet50_best does not.
-        if len(series[_series(name)]) == 1 and not re.search(r"(^|[-_=.@])#$", _series(name)):
-            return None
-        return _Numbered(numbers[name][varying[_series(name)]], "step")
+        return _Numbered(numbers[name][counting[_series(name)]], "step")
 
     return list(map(numbered, names))
 
 
-def _value(groups: Sequence[str | None]) -> int:
-    digits, thousands = groups
-    return int(digits or 0) * (1000 if thousands else 1)
+def _labelled(name: str) -> dict[str, int]:
+    found, stem = {}, _stem(name)
+    for unit, labels in _UNITS.items():
+        before, after = rf"(?<![a-z])(?:global)?(?:{labels})[-_=]?", rf"[-_]?(?:{labels})\b"
+        if match := re.search(before + _NUMBER, stem) or re.search(_NUMBER + after, stem):
+            found[unit] = int(match[1])
+    return found
+
+
+def _counting_column(rows: list[tuple[int, ...]]) -> int:
+    """The first number that rises from each name to the next, or else the first that varies."""
+    columns = list(enumerate(zip(*sorted(rows), strict=True)))
+    varying = [(i, seen) for i, seen in columns if len(set(seen)) > 1]
+    rising = [(i, seen) for i, seen in varying if all(a < b for a, b in pairwise(seen))]
+    return next((i for i, _ in rising or varying), -1)
+
+
+def _ends_in_step(name: str) -> bool:
+    """A lone name must, which resnet50_best and llama-7b do not."""
+    is_size = re.search(r"\d[mb](\.[a-z]+)*$", name.lower())
+    return not is_size and bool(re.search(r"(^|[-_=.@])\d+([-_]#)*$", _stem(name)))
