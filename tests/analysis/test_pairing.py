@@ -167,3 +167,18 @@ def test_an_adapter_is_merged_into_the_model_before(tmp_path):
     assert_same(nv.compare(*adapters, base=tmp_path / "base.pt"), 2)
     with pytest.raises(nv.InputError, match="is an adapter"):
         nv.compare(*adapters)
+
+
+def test_renames_apply_at_once_so_blocks_can_be_renumbered():
+    before = {f"h.{block}.fc": np.eye(9) * block for block in (1, 2, 10)}
+    after = {f"net.h.{block}.fc": np.eye(9) * was for block, was in {0: 1, 1: 2, 2: 10}.items()}
+    rename = {"h.2": "h.1", "h.1": "h.0", "h.10": "h.2", "": "net."}
+    result = nv.compare(before, after, rename=rename)
+    assert [layer.changed for layer in result.layers] == [False] * 3
+
+
+def test_an_unreadable_layer_is_listed_whichever_model_has_it():
+    plain = {"fc": np.eye(9)}
+    more = {**plain, "packed": np.ones((9, 9), np.int8)}
+    for before, after in (plain, more), (more, plain), (more, more):
+        assert [one.name for one in nv.compare(before, after).skipped] == ["packed"]

@@ -74,7 +74,7 @@ def compare(
         layers=layers,
         reshaped=tuple(pairing.reshaped),
         unpaired=tuple(pairing.unpaired),
-        skipped=(*new.skipped, *pairing.filtered),
+        skipped=(*new.skipped, *pairing.unread_before, *pairing.filtered),
     )
 
 

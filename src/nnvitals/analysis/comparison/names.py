@@ -43,9 +43,10 @@ def match_names(before: Shapes, after: Shapes, rename: Mapping[str, str] = {}) -
 
 
 def _renamed(name: str, rename: Mapping[str, str]) -> str:
-    for old, new in rename.items():
-        name = name.replace(old, new, 1)
-    return name
+    """Replace each text once, and all in one pass, so that blocks can be renumbered."""
+    unused = dict(rename)
+    texts = sorted(rename, key=lambda old: (bool(old), -len(old)))  # "" adds a prefix
+    return re.sub("|".join(map(re.escape, texts)), lambda old: unused.pop(old[0], old[0]), name)
 
 
 def _by_key(spellings: Mapping[str, str]) -> dict[str, str]:

@@ -82,6 +82,7 @@ class Pairing(NamedTuple):
     reshaped: list[Reshaped]
     filtered: list[Skipped]
     notes: list[str]
+    unread_before: list[Skipped]  # matrices that cannot be analysed, and that only it has
 
 
 def unfiltered(options: SourceOptions) -> SourceOptions:
@@ -109,7 +110,7 @@ def pair_up(
         raise InputTypeError(f"rename takes a mapping of old text to new text; got {rename!r}.")
     old, new = _Side("before", before), _Side("after", after)
     before_of, notes, gguf_side = match_names(old.shapes, new.shapes, rename or {})
-    result = Pairing([], [], [], [], notes)
+    result = Pairing([], [], [], [], notes, [])
 
     def wanted(*matrices: Matrix) -> bool:
         if not (passes := _passes(options, matrices)):
@@ -131,6 +132,7 @@ def pair_up(
             reason = f"skipped {other.label}: {skipped.reason}" if skipped else f"only {side.label}"
             about = {"name": matrix.name, "side": side.label, "role": matrix.role}
             result.unpaired.append(Unpaired(**about, shape=matrix.shape, reason=reason))
+    result.unread_before.extend(one for name, one in old.skipped.items() if name not in after_of)
     if result.filtered and not (result.pairs or result.unpaired or result.reshaped):
         given = ", ".join(map(repr, [*options.include, *options.exclude]))
         raise InputError(
