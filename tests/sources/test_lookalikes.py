@@ -27,6 +27,24 @@ def test_a_keras_gru_has_both_kernels_and_a_second_optimizer_none(tmp_path):
             np.testing.assert_array_equal(values, expected)
 
 
+def test_a_live_keras_model_includes_its_lora_update():
+    import keras
+
+    model = keras.Sequential([keras.Input((64,)), dense := keras.layers.Dense(32)])
+    dense.enable_lora(2)
+    for variable, values in zip(dense.weights, [W, W[0], W[:, :2], W[:2]], strict=True):
+        variable.assign(values)
+    np.testing.assert_allclose(*weights_of(model).values(), W + W[:, :2] @ W[:2], atol=1e-5)
+
+
+def test_an_exported_program_is_refused_with_a_remedy_that_works(tmp_path):
+    program = torch.export.export(nn.Sequential(nn.Linear(16, 16)), (torch.ones(16),))
+    torch.export.save(program, file := tmp_path / "model.pt2")
+    with pytest.raises(nv.InputError, match=r"torch\.export\.load"):
+        nv.analyze(file)
+    assert names(nv.analyze(torch.export.load(file).state_dict).layers) == ["0"]
+
+
 def test_a_kernel_stored_outputs_first_as_in_flax_gpt2():
     assert names(nv.analyze({"c_fc": {"kernel": W, "bias": W[:, 0]}}).layers) == ["c_fc.kernel"]
 

@@ -73,6 +73,11 @@ def _recognise(file: File) -> Format:
         from nnvitals.sources.storage.archive import list_members
 
         members = list_members(file)
+        if any(name.endswith("/archive_format") for name in members):
+            raise InputError(
+                f"{file.label} is a torch.export archive, which is not read. Pass "
+                "torch.export.load(path).state_dict to nv.analyze."
+            )
         for entry in FORMATS:
             if entry.member and any(map(re.compile(entry.member).fullmatch, members)):
                 return entry

@@ -6,7 +6,7 @@ from typing import Any
 
 from nnvitals.errors import InputError
 from nnvitals.sources.containers.arrays import describe_array
-from nnvitals.sources.tensor import Listing, Tensor
+from nnvitals.sources.tensor import CONSUMED, Listing, Tensor
 
 
 def list_layer(model: Any) -> Listing:
@@ -25,9 +25,19 @@ def _variables(layer: Any, prefix: str, taken: set[str]) -> Iterator[Tensor]:
             while name in taken:
                 name = f"{stem}_{len(taken)}"
             taken.add(name)
-            yield as_variable_of(type(layer).__name__, describe_array(name, variable.value))
+            yield as_variable_of(type(layer).__name__, _describe(name, layer, variable))
     for child in inner:
         yield from _variables(child, f"{prefix}{child.name}.", taken)
+
+
+def _describe(name: str, layer: Any, variable: Any) -> Tensor:
+    if getattr(layer, "lora_enabled", False) and layer.quantization_mode is None:
+        if variable.name.startswith("lora_"):
+            return replace(describe_array(name, variable.value), aside=CONSUMED)
+        if variable.name in ("kernel", "embeddings"):  # the property adds the update
+            merged = describe_array(name, getattr(layer, variable.name))
+            return replace(merged, scheme="lora merged")
+    return describe_array(name, variable.value)
 
 
 def as_variable_of(kind: str, tensor: Tensor) -> Tensor:
