@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from results import HOSTILE, MAKERS, make, noise, weights
 
 import nnvitals as nv
+from nnvitals.analysis import tables
 from nnvitals.analysis.tables import align, join_sections
 from nnvitals.cli import main
 from nnvitals.terminal import plain
@@ -46,22 +47,26 @@ def test_a_table_loses_nothing_to_fit(names, columns):
 
 
 @pytest.mark.parametrize("kind", ["analysis", "comparison", "history"])
-def test_a_long_model_is_grouped_by_kind_unless_asked(kind):
+def test_a_long_model_is_grouped_by_kind_unless_asked(kind, monkeypatch):
     result = make(kind)
+    assert "h.7.mlp.up " in str(result)
+    monkeypatch.setattr(tables, "_MANY_LAYERS", 24)
     short, full = (re.findall(r"^\S+", result.text(full=f), re.MULTILINE) for f in (False, True))
     assert "mlp.up" in short
     assert "h.7.mlp.up" not in short
     assert {layer.name for layer in result.layers} < set(full)
 
 
-def test_a_kind_shows_its_median_and_range():
+def test_a_kind_shows_its_median_and_range(monkeypatch):
+    monkeypatch.setattr(tables, "_MANY_LAYERS", 24)
     result = make("analysis")
     alphas = [layer.alpha for layer in result.layers if layer.name.endswith("mlp.up")]
     figures = f"10 +{statistics.median(alphas):.2f} +{min(alphas):.2f} to {max(alphas):.2f}"
     assert re.search(rf"^mlp.up +dense +{figures}", str(result), re.MULTILINE)
 
 
-def test_full_on_the_command_line(tmp_path):
+def test_full_on_the_command_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_MANY_LAYERS", 24)
     np.savez(file := tmp_path / "m.npz", **weights())
     done = CliRunner().invoke(main, ["analyze", str(file), "--full"])
     assert done.stdout == nv.analyze(file).text(full=True) + "\n"

@@ -10,7 +10,8 @@ from nnvitals.terminal import WIDTH, columns_in, plain, wrapped
 
 NO_VALUE = "-"
 BY_KIND = "Medians by kind of layer. --full, or .text(full=True), lists every layer."
-_LONG = 24  # layers, beyond which a table has one row for each kind
+_MANY_LAYERS = 60  # beyond which a table has one row for each kind
+_LONG = 24  # lines, beyond which a list is cut short
 _LEAST_NAME = 12  # columns
 
 
@@ -71,7 +72,9 @@ def align(rows: list[list[str]], text_columns: set[int], spare: Sequence[int] = 
 
 def kinds_of(layers: Sequence[_Layer], full: bool) -> list[tuple[str, list[_Layer]]]:
     """The layers of a long model by kind. Nothing if each layer is to have its own row."""
-    kinds = by_kind([layer.name for layer in layers]) if len(layers) > _LONG and not full else {}
+    kinds = (
+        by_kind([layer.name for layer in layers]) if len(layers) > _MANY_LAYERS and not full else {}
+    )
     if 3 * len(kinds) > 2 * len(layers):
         return []
     return [

@@ -78,7 +78,10 @@ class GradientCheck:
         return self.verdict == "pass"
 
     def __getitem__(self, name: str) -> ArgumentCheck:
-        return {argument.name: argument for argument in self.arguments}[name]
+        by_name = {argument.name: argument for argument in self.arguments}
+        if name not in by_name:
+            raise KeyError(f"no array is named {name!r}. The names are: {', '.join(by_name)}")
+        return by_name[name]
 
     def __repr__(self) -> str:
         return "\n".join(map(plain, [*self._findings(), *self.notes]))
