@@ -127,7 +127,7 @@ def _measurements(
     if matrix.rank and matrix.rank < _LEAST_FITTED_RANK:
         raise InputError(f"low rank by design: an update of rank {matrix.rank} has no tail to fit")
     long = max(matrix.rank, matrix.shape[1]) if matrix.rank else matrix.N  # of what `blocks` gives
-    signal, fit = fit_tail(values, matrix.rf)
+    signal, fit = spectrum.tail or fit_tail(values, matrix.rf)
     sample = matrix.leading_rows()
     if matrix.positions > 1 and orthogonal_rows(sample):
         raise InputError("flat spectrum: the kernel is orthogonal when flattened")

@@ -1,7 +1,11 @@
 """The nnvitals command. Each subcommand parses, calls the library and prints."""
 
+import gc
 import io
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +16,17 @@ from nnvitals.terminal import plain
 
 # Each is `<name>_command` in the module of its name, which is imported only when it is used.
 _COMMANDS = ["analyze", "compare", "demo", "gradcheck", "matrix", "power-laws", "report", "track"]
+_TIMED = ("analyze", "compare", "track")
+
+
+@contextmanager
+def _quick_start() -> Iterator[None]:
+    """For a process that is ours alone, and that runs none of the user's code."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # we use our own threads, and its idle ones spin
+    gc.disable()  # nothing that an import makes is garbage
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 class _BadInput(click.ClickException):
@@ -26,7 +41,10 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(import_module(f"{__name__}.{name}"), f"{name}_command")
+        fresh = cmd_name in _TIMED and "numpy" not in sys.modules
+        with _quick_start() if fresh else nullcontext():
+            module = import_module(f"{__name__}.{name}")
+        command: click.Command = getattr(module, f"{name}_command")
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from nnvitals.cores import in_order
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
+from nnvitals.spectra.fits.result import PowerLawFit
 from nnvitals.spectra.solvers.symmetric import TWO_STAGES_FROM, symmetric_eigenvalues
 
 # Each block has shape (slices, rows, columns): a convolution is a stack of matrices.
@@ -25,6 +26,7 @@ class Spectrum(NamedTuple):
     by_slice: Floats  # ascending eigenvalues, one row for each slice
     longest: Floats  # each slice's greatest squared length of a row or a column
     vectors: Floats | None = None  # on request: the eigenvectors, as the columns of each slice
+    tail: tuple[Floats, PowerLawFit] | None = None  # what `fit_tail` gives, if that is known
 
 
 class Arithmetic:

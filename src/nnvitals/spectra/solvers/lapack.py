@@ -5,8 +5,11 @@ interface does neither, and gives the routines as plain C functions.
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
@@ -62,6 +65,14 @@ def _function(precision: str, routine: str) -> Callable[..., None]:
 @cache
 def load() -> dict[str, object]:
     """SciPy may bring a BLAS of its own, so a limit on threads must come after this."""
-    from scipy.linalg import cython_blas, cython_lapack
+    return {**_capsules("scipy.linalg.cython_blas"), **_capsules("scipy.linalg.cython_lapack")}
 
-    return {**cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__}
+
+def _capsules(name: str) -> Any:
+    """Load the module without the rest of `scipy.linalg`, which would take ten times as long."""
+    if not (module := sys.modules.get(name)):
+        package: Any = find_spec("scipy.linalg")
+        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+        spec.loader.exec_module(module := module_from_spec(spec))
+        sys.modules.pop(name, None)  # so that an ordinary import still binds it to its package
+    return module.__pyx_capi__

@@ -8,6 +8,7 @@ import numpy as np
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.spectra.fits.mle import closest_tail_leads
+from nnvitals.spectra.fits.result import PowerLawFit
 from nnvitals.spectra.gram import Blocks, GramSum, Spectrum
 from nnvitals.spectra.metrics import WEAK_EIGENVALUE
 from nnvitals.spectra.solvers.lapack import Array, call
@@ -46,26 +47,28 @@ def single_spectrum(
         refined, left = _refine_smallest(gram, values, float(errors[0]), blocks)
         values[: refined.size], errors[: refined.size] = refined, left + _LEAST_ERROR * usual
         values.sort()
-    settled = _settles_the_metrics(values * factor, errors * factor)
-    return Spectrum(values[None], longest) if settled else None
+    tail = _settled_tail(values * factor, errors * factor)
+    return tail and Spectrum(values[None], longest, tail=tail)
 
 
-def _settles_the_metrics(values: Floats, errors: Floats) -> bool:
+def _settled_tail(values: Floats, errors: Floats) -> tuple[Floats, PowerLawFit] | None:
+    """Fit the tail, unless the errors could show in the fit or in any other metric."""
     if not errors[0] <= _TOLERANCE * values[0]:
-        return False
+        return None
     if (np.abs(values - WEAK_EIGENVALUE) <= errors).any():
-        return False
+        return None
     # The interval reads the gaps between eigenvalues, and those of equal ones would be our errors.
     half = values.size // 2
     if np.mean(np.diff(values[half - 1 :]) < errors[half:] / _USUAL) > 0.01:
-        return False
+        return None
     try:
         signal, fit = fit_tail(values, 1)
     except InputError:
-        return False
+        return None
     # The fitted law moves by this much. If another xmin is nearly as good, it could take over.
     shift = (fit.alpha - 1) * errors[-fit.tail_size] / fit.xmin
-    return bool(shift <= _TOLERANCE and closest_tail_leads(np.log(signal), shift / _USUAL))
+    settled = shift <= _TOLERANCE and closest_tail_leads(np.log(signal), shift / _USUAL)
+    return (signal, fit) if settled else None
 
 
 def _refine_smallest(

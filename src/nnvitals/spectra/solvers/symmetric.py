@@ -25,10 +25,12 @@ def symmetric_eigenvalues(matrix: Array) -> Floats:
     else:
         diagonal, beside, work = np.zeros((3, n))
         call("sbtrd", "N", "L", n, _BAND, _to_band(scratch), diagonal, beside, np.eye(1), work)
-    values = diagonal.astype(np.float64)
+    # The iteration stops at the rounding of the diagonal. A shift spares it digits that are noise.
+    shift = 2.0**21 * float(np.abs(diagonal).mean()) if dtype == np.float32 else 0
+    values = diagonal.astype(np.float64) + shift
     if call("sterf", n, values, beside.astype(np.float64)):
         raise np.linalg.LinAlgError("the eigenvalues did not converge")
-    return values
+    return values - shift
 
 
 def _to_band(a: Array) -> Array:
