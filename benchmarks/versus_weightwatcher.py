@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -86,6 +87,12 @@ def measure(command, folder):
     return Run(seconds, megabytes, output.splitlines()[-1])
 
 
+def apart(function, *arguments):
+    """A child's peak memory starts from its parent's, so this process must stay small."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def print_row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -132,7 +139,7 @@ def memory():
         "10,000 such experts": equal_layers(10_000, (256, 128)),
     }.items():
         with tempfile.TemporaryDirectory() as folder:
-            run = measure(COMMAND, write_checkpoint(folder, shapes))
+            run = measure(COMMAND, apart(write_checkpoint, folder, shapes))
         print_row(title, f"{run.seconds:.1f}", f"{run.megabytes:.0f} MB")
 
 
@@ -152,13 +159,15 @@ def main():
             memory()
         elif part == "block":
             with tempfile.TemporaryDirectory() as folder:
-                write_checkpoint(folder, llama_blocks(1))
+                apart(write_checkpoint, folder, llama_blocks(1))
                 compare("One 7B-shaped block", folder, 1, None, THEIRS[1:])
         else:
             for model in MODELS if part == "models" else [part]:
                 local = Path(model).is_dir()
                 folder = (
-                    model if local else Path(hf_hub_download(model, "model.safetensors")).parent
+                    model
+                    if local
+                    else Path(apart(hf_hub_download, model, "model.safetensors")).parent
                 )
                 compare(model, Path(folder).absolute(), options.repeats, options.diffract)
 
