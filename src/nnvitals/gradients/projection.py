@@ -81,7 +81,9 @@ class Projection:
 
     def _weigh(self, arrays: Sequence[NDArray[Any]]) -> float:
         triples = zip(self._weights, arrays, self._finite, strict=True)
-        return sum(float(np.vdot(w, np.where(finite, a, 0)).real) for w, a, finite in triples)
+        return sum(
+            float((w.conj() * np.where(finite, a, 0)).real.sum()) for w, a, finite in triples
+        )
 
     def _value(self, parts: list[Floats]) -> float:
         # Subtracting first keeps the outputs that did not move from adding rounding error.

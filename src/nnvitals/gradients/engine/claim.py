@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from nnvitals.gradients.engine.precision import SINGLE, norm, precision_shown_by, rms, thinned
+from nnvitals.gradients.engine.precision import SINGLE, dot, norm, precision_shown_by, rms, thinned
 from nnvitals.gradients.engine.problem import Function, Indices, flatten
 from nnvitals.numeric import Floats
 
@@ -38,7 +38,7 @@ class Claim:
 
     def along(self, where: Indices, weights: Floats) -> float:
         if self._f.problem.along is None:
-            return float(self.values[where] @ weights)
+            return dot(self.values[where], weights)
         direction = np.zeros_like(self.values)
         direction[where] = weights
         return self._f.problem.along(self._f.split(direction))
@@ -53,7 +53,7 @@ class Claim:
         shift[where] = step * weights
         for t in (0.4, 0.7, 1) if f.problem.gradient else ():  # one length may span whole periods
             ends = [self._at(f.x + side * shift)[where] for side in (t, -t)]
-            moves = np.array([(end - self.values[where]) @ weights for end in ends])
+            moves = np.array([dot(end - self.values[where], weights) for end in ends])
             moves = moves[np.isfinite(moves)]
             bend = max(bend, abs(moves.mean()) if moves.size else np.inf)
         return bend

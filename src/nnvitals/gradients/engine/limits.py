@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnvitals.gradients.engine.gauge import Gauge, Reading
-from nnvitals.gradients.engine.precision import norm, rms
+from nnvitals.gradients.engine.precision import dot, norm, rms
 
 # An error is sure to show once it exceeds the bar, the measurement's own error, and what a
 # second look at a disagreement adds to the bar.
@@ -56,7 +56,7 @@ def _limits(
         if not inside.any():
             continue
         where, weights = reading.where[inside], reading.weights[inside]
-        share = reading.claimed if inside.all() else float(claim[where] @ weights)
+        share = reading.claimed if inside.all() else dot(claim[where], weights)
         if share and (inside.all() or not gauge.f.problem.along):
             factor = min(factor, _SURE * reading.allowed / abs(share))
         if position >= len(cover):

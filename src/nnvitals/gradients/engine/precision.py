@@ -57,12 +57,18 @@ def power_of_two(values: Floats) -> Floats:
     return rounded
 
 
+def dot(a: Floats, b: Floats) -> float:
+    """Not through BLAS, whose threads would then spin against those of the caller's framework."""
+    return float(np.einsum("i,i", a, b))
+
+
 def norm(values: Floats) -> float:
     """The 2-norm, without overflow or underflow in the squares."""
     largest = float(np.abs(values).max(initial=0))
     if not 0 < largest < np.inf:
         return largest
-    return largest * float(np.linalg.norm(values / largest))
+    scaled = values.ravel() / largest
+    return largest * float(np.sqrt(dot(scaled, scaled)))
 
 
 def rms(values: Floats) -> float:
