@@ -78,6 +78,11 @@ def test_the_verdict_and_cause_are_right_for_twenty_seeds(case):
     np.testing.assert_array_equal(case.x, before)
 
 
+@each([case for case in SECOND if case.name.startswith("rectifier_at_zero")])
+def test_thousands_of_entries_on_kinks_pass_for_any_seed(case):
+    assert all(nv.verify_gradient(case.f, case.grad, case.x, seed=seed) for seed in range(5))
+
+
 @each(SECOND)
 def test_the_label_verdict_and_cause_agree_with_autodiff(case):
     truth, claimed = autodiff(case), case.grad(case.x)

@@ -60,6 +60,7 @@ def test_each_function_returns_the_axes_that_it_was_given():
         "step_sizes": (sine, np.cos, noise(3)),
     }
     assert {*calls, "power_laws"} == set(nv.plot.__all__)
+    plt.close("all")
     figure, axes = plt.subplots(len(calls) + 2)
     for ax, (name, arguments) in zip(axes, calls.items(), strict=False):
         assert getattr(nv.plot, name)(*arguments, ax=ax) is ax

@@ -68,8 +68,9 @@ class Gauge:
         tolerance = self.claim.tolerance(where, weights, claimed)
         slope = self.ladder(where, weights, claimed, tolerance).measure(**search)
         reading = Reading(where, weights, claimed, tolerance, slope)
-        if reading.disagrees and slope.level > self.ordinary:
+        if reading.disagrees and slope.level > self.ordinary and slope.kink <= slope.bar:
             # A step long enough to beat the noise may pass over turns that the noise hides.
+            # At a clear kink the claim jumps too, but there the step has seen the turn.
             bend = self.claim.bend(where, weights, 2.0**slope.level)
             if bend > abs(reading.error) / 3:
                 return replace(reading, slope=replace(slope, bar=2 * abs(reading.error)))
