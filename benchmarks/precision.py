@@ -7,14 +7,12 @@ This checks the error bound under which large layers are computed in float32.
 
 import sys
 from dataclasses import asdict
-from functools import partial
 
 import numpy as np
 
 from nnvitals.analysis.layer import measure_layer
-from nnvitals.analysis.route import suits_single
+from nnvitals.analysis.route import single_blocks, suits_single
 from nnvitals.analysis.run import count_workers, run_jobs
-from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
 from nnvitals.spectra.gram import gram_spectrum
@@ -32,8 +30,7 @@ MODELS = [
 
 def differences(matrix):
     """Each column's relative difference, or None if the layer is not done in float32."""
-    blocks = partial(matrix.blocks, partial(widen, dtype=np.float32))
-    if not (single := single_spectrum(blocks, matrix.factor)):
+    if not (single := single_spectrum(single_blocks(matrix), matrix.factor)):
         return None
     double = gram_spectrum(matrix.blocks)
     quick, exact = (asdict(measure_layer(matrix, spectrum=s)) for s in (single, double))

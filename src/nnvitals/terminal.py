@@ -1,6 +1,7 @@
 """Keeping users' text harmless where it is printed, and within the terminal's width."""
 
 import textwrap
+from collections.abc import Sequence
 from unicodedata import east_asian_width
 
 WIDTH = 80
@@ -25,6 +26,11 @@ def wrapped(line: str) -> list[str]:
         lines = textwrap.wrap(line, width, subsequent_indent=indent, break_on_hyphens=False)
         width -= 4
     return lines
+
+
+def first_of(names: Sequence[str], shown: int = 1) -> str:
+    more = len(names) - shown
+    return ", ".join(names[:shown]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def shortened(text: str, width: int) -> str:

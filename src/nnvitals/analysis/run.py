@@ -52,23 +52,20 @@ def run_jobs(
     largest_first = sorted(range(len(jobs)), key=lambda number: -cost(jobs[number]))
     left = {number: jobs[number] for number in largest_first if number not in done}
     results = _start(measure, left, workers, need, max_memory, executor)
-    complete = True
     with closing(results):
         try:
             for number, result in (
                 with_progress(results, jobs, done) if progress and jobs else results
             ):
                 done[number] = result
-                if met_a_fault(result):
-                    complete = False
-                elif journal:
+                if journal and not met_a_fault(result):
                     journal.add(number, result)
         finally:
             if journal:
                 journal.flush()
     if journal:
         journal.check_files()
-        if complete:
+        if not any(map(met_a_fault, done.values())):
             journal.close()
     return tuple(done[number] for number in range(len(jobs)))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from nnvitals.analysis.kinds import by_kind
-from nnvitals.terminal import WIDTH, columns_in, plain, wrapped
+from nnvitals.terminal import WIDTH, columns_in, first_of, plain, wrapped
 
 NO_VALUE = "-"
 BY_KIND = "Medians by kind of layer. --full, or .text(full=True), lists every layer."
@@ -118,11 +118,6 @@ def listed(title: str, entries: Sequence[str], full: bool) -> list[str]:
             f"and {len(entries) - _LONG // 2:,} more, which --full lists",
         ]
     return [f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
-
-
-def first_of(names: Sequence[str], shown: int = 1) -> str:
-    more = len(names) - shown
-    return ", ".join(names[:shown]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def number(value: float | str | None, style: str) -> str:

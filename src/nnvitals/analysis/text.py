@@ -15,7 +15,6 @@ from nnvitals.analysis.tables import (
     by_reason,
     commonest,
     counted,
-    first_of,
     join_sections,
     kinds_of,
     median,
@@ -23,7 +22,7 @@ from nnvitals.analysis.tables import (
     rows_of,
 )
 from nnvitals.spectra.extras import EXTRAS, columns_of
-from nnvitals.terminal import WIDTH, plain
+from nnvitals.terminal import WIDTH, first_of, plain
 
 _UNPRINTED = re.compile("conclusion|_var_|entropy")
 _LEGENDS = {

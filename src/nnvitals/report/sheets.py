@@ -9,13 +9,13 @@ from nnvitals.analysis.comparison.result import Comparison
 from nnvitals.analysis.history.result import History
 from nnvitals.analysis.layer import Layer
 from nnvitals.analysis.result import Analysis
-from nnvitals.analysis.tables import first_of
 from nnvitals.errors import InputError
 from nnvitals.gradients.result import GradientCheck
 from nnvitals.report.pictures import comparison, eigenvalues, gradients, model
 from nnvitals.report.pictures.chart import Grid, Picture, nothing
 from nnvitals.report.pictures.history import HistoryPictures
 from nnvitals.report.pictures.spectrum import LayerPictures
+from nnvitals.terminal import first_of
 
 
 class Sheet(NamedTuple):

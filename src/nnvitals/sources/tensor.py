@@ -8,6 +8,8 @@ from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
 
+from nnvitals.terminal import first_of
+
 Role = Literal["dense", "conv", "recurrent", "embedding", "head", "router"]
 Shape = tuple[int, ...]
 Config = Mapping[str, Any]
@@ -112,5 +114,4 @@ def renamed(tensors: Sequence[Tensor], names: Sequence[str]) -> list[Tensor]:
 
 def some(names: Sequence[str], limit: int = 4) -> str:
     """The first few names, for a message."""
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    return first_of(names, limit)

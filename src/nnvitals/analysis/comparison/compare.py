@@ -8,10 +8,10 @@ from nnvitals.analysis.comparison.change import LayerChange, measure_change
 from nnvitals.analysis.comparison.pairing import pair_up, refuse_bare_adapter, unfiltered
 from nnvitals.analysis.comparison.result import Comparison, summarise_changes
 from nnvitals.analysis.run import are_stored, count_workers, run_jobs
-from nnvitals.analysis.tables import first_of
 from nnvitals.numeric import positive_count
 from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
+from nnvitals.terminal import first_of
 
 
 def compare(

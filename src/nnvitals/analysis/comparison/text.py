@@ -7,12 +7,12 @@ from nnvitals.analysis.tables import (
     align,
     by_reason,
     counted,
-    first_of,
     join_sections,
     listed,
     median,
     rows_of,
 )
+from nnvitals.terminal import first_of
 
 _MOST_MOVED = 3
 

@@ -15,13 +15,13 @@ from nnvitals.analysis.comparison.pairing import (
     unfiltered,
 )
 from nnvitals.analysis.layer import Layer
-from nnvitals.analysis.tables import first_of
 from nnvitals.errors import InputError
 from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.inventory import Inventory, take_inventory
 from nnvitals.sources.matrix import Matrix
 from nnvitals.sources.options import SourceOptions
 from nnvitals.sources.weights import for_base
+from nnvitals.terminal import first_of
 
 UPDATE = "less the base"
 

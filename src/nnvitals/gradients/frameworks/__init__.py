@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from nnvitals.terminal import first_of
+
 Flat = Callable[[list[Any]], list[Any]]
 
 
@@ -13,8 +15,7 @@ class WrongShape(Exception):
 
 def left_out(names: Collection[str], why: str) -> list[str]:
     """A note, unless there are no names."""
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return [f"Not checked, since {why}: {', '.join(sorted(names)[:3])}{more}."] if names else []
+    return [f"Not checked, since {why}: {first_of(sorted(names), 3)}."] if names else []
 
 
 class Binding(Protocol):
