@@ -17,8 +17,8 @@ from nnvitals.analysis.run import count_workers, run_jobs
 from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
+from nnvitals.spectra.gram import Arithmetic
 from nnvitals.spectra.solvers import lapack
-from nnvitals.spectra.solvers.symmetric import symmetric_eigenvalues
 
 
 def seconds(work):
@@ -34,10 +34,12 @@ def main(folder):
 
     def bare(matrix):
         first, *others = loaded[matrix]
-        gram = first.swapaxes(1, 2) @ first
+        large = matrix.rf == 1 and matrix.M >= lapack.USED_FROM
+        out = lapack.empty_square(matrix.M, first.dtype)[None] if large else None
+        gram = np.matmul(first.swapaxes(1, 2), first, out=out)
         for block in others:
             gram += block.swapaxes(1, 2) @ block
-        return symmetric_eigenvalues(gram[0]) if suits_single(matrix) else np.linalg.eigvalsh(gram)
+        return Arithmetic().eigenvalues(gram)
 
     lapack.load()
     jobs = partial(nv.analyze, folder), partial(run_jobs, bare, matrices, count_workers(None))

@@ -16,7 +16,8 @@ from nnvitals.analysis.run import count_workers, run_jobs
 from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
 from nnvitals.spectra.gram import gram_spectrum
-from nnvitals.spectra.solvers.single import ROUNDING, single_spectrum
+from nnvitals.spectra.solvers.single import single_spectrum
+from nnvitals.spectra.solvers.smallest import rounding_errors
 
 MODELS = [
     "openai-community/gpt2",
@@ -40,7 +41,7 @@ def differences(matrix):
         for column, value in exact.items()
         if type(value) in (int, float)
     }
-    bound = ROUNDING * (double.by_slice + np.sqrt(np.mean(double.by_slice**2)))
+    bound = rounding_errors(double.by_slice[0], np.float32)
     return found | {"bound": (np.abs(single.by_slice - double.by_slice) / bound).max()}
 
 

@@ -8,6 +8,7 @@ from safetensors.numpy import save_file
 from support import heavy_tailed
 
 import nnvitals as nv
+from nnvitals.analysis.scheduling import progress
 from nnvitals.cli import main
 from nnvitals.demo import network
 
@@ -26,8 +27,13 @@ def test_the_table_goes_to_stdout_and_progress_to_stderr():
     done = run("analyze", "m.safetensors")
     assert done.exit_code == 0
     assert done.stdout == f"{nv.analyze('m.safetensors')}\n"
-    assert "50/50 layers" in done.stderr
+    assert done.stderr == "Analysing 50 layers.\n"
     assert not run("analyze", "m.safetensors", "--quiet").stderr
+
+
+def test_a_long_run_gets_a_bar(monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LOG_UPDATES", -1)
+    assert "100%" in run("analyze", "m.safetensors").stderr
 
 
 def test_filters_json_and_files(tmp_path):

@@ -7,7 +7,7 @@ cut into fixed pieces that idle cores may take.
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
@@ -18,19 +18,27 @@ Result = TypeVar("Result")
 class _Helpers(NamedTuple):
     pool: ThreadPoolExecutor
     share: Callable[[], int]
+    turn: AbstractContextManager[object]
 
 
 _helpers: ContextVar[_Helpers | None] = ContextVar("helpers", default=None)
 
 
 @contextmanager
-def helped_by(pool: ThreadPoolExecutor, share: Callable[[], int]) -> Iterator[None]:
+def helped_by(
+    pool: ThreadPoolExecutor, share: Callable[[], int], turn: AbstractContextManager[object]
+) -> Iterator[None]:
     """Let this thread's job keep as many cores busy as `share` says at the time."""
-    token = _helpers.set(_Helpers(pool, share))
+    token = _helpers.set(_Helpers(pool, share, turn))
     try:
         yield
     finally:
         _helpers.reset(token)
+
+
+def in_turn() -> AbstractContextManager[object]:
+    """For a stretch of small NumPy calls. Two at once would pass the GIL to and fro at each one."""
+    return helpers.turn if (helpers := _helpers.get()) else nullcontext()
 
 
 def in_order(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:

@@ -14,20 +14,22 @@ from scipy.stats import ortho_group
 
 import nnvitals as nv
 from nnvitals.analysis.layer import measure_layer
+from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.inventory import take_inventory
 from nnvitals.sources.options import source_options
 from nnvitals.spectra.fits.mle import closest_tail, closest_tail_leads
-from nnvitals.spectra.solvers import symmetric
+from nnvitals.spectra.solvers import band
 from nnvitals.spectra.solvers.device import device_spectrum
 from nnvitals.spectra.solvers.single import single_spectrum
+from nnvitals.spectra.solvers.smallest import bounded_eigenvalues
 
 SIZE = 512
 
 
-def with_singular_values(values, rows=SIZE):
+def with_singular_values(values, rows=SIZE, dtype=np.float32):
     rng = np.random.default_rng(0)
     left = np.linalg.qr(rng.standard_normal((rows, len(values))))[0]
-    return ((left * values) @ ortho_group.rvs(len(values), random_state=rng)).astype(np.float32)
+    return ((left * values) @ ortho_group.rvs(len(values), random_state=rng)).astype(dtype)
 
 
 def trained(rows=SIZE, smallest=None, seed=0):
@@ -49,18 +51,62 @@ def assert_same_columns(layer, expected, tolerance):
             assert getattr(layer, column) == value, column
 
 
-@settings(max_examples=20)
-@given(size=st.integers(50, 700), dtype=st.sampled_from([np.float32, np.float64]))
-def test_two_stages_give_the_eigenvalues(size, dtype):
-    weights = np.random.default_rng(size).standard_normal((size, size)).astype(dtype)
-    gram = weights.T @ weights
-    before = gram.copy()
+@settings(max_examples=30)
+@given(
+    size=st.integers(50, 700),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    two_stages_from=st.sampled_from([0, 1000]),
+)
+def test_a_band_has_the_eigenvalues_and_the_inverse(size, dtype, two_stages_from):
+    rng = np.random.default_rng(size)
+    weights, columns = rng.standard_normal((size, size)), rng.standard_normal((size, 3))
+    gram, eps = weights.T @ weights, np.finfo(dtype).eps
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(symmetric, "TWO_STAGES_FROM", 0)
-        values = symmetric.symmetric_eigenvalues(gram)
-    expected = svdvals(weights.astype(float))[::-1] ** 2
-    np.testing.assert_allclose(values, expected, 0, 100 * np.finfo(dtype).eps * expected[-1])
-    np.testing.assert_array_equal(gram, before)
+        patch.setattr(band, "TWO_STAGES_FROM", two_stages_from)
+        reduced = band.Band(gram.astype(dtype))
+    expected = svdvals(weights)[::-1] ** 2
+    np.testing.assert_allclose(reduced.eigenvalues(), expected, 0, 100 * eps * expected[-1])
+    solved = reduced.rotate(reduced.inverse(-size)(reduced.rotate(columns, back=True)))
+    np.testing.assert_allclose(gram @ solved + size * solved, columns, 0, 1000 * eps)
+    assert reduced.inverse(size) is None
+
+
+@settings(max_examples=60)
+@given(
+    exponents=st.lists(st.floats(-12, -2), min_size=1, max_size=8),
+    rows=st.sampled_from([128, 400]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    scale=st.sampled_from([1e-5, 1, 1e5]),
+)
+def test_small_eigenvalues_lie_within_their_bounds(exponents, rows, dtype, scale):
+    values = np.append(np.linspace(3, 0.1, 128 - len(exponents)), np.power(10.0, exponents))
+    weights = with_singular_values(scale * values, rows, dtype)
+    exact = svdvals(weights.astype(float))[::-1]
+    if found := bounded_eigenvalues(weights.T @ weights, lambda: [weights[None]]):
+        values, errors = found
+        assert (np.abs(values - exact**2) <= errors + 1e-14 * scale * exact).all()
+        assert np.sqrt(values[0]) == pytest.approx(exact[0], rel=1e-3, abs=1e-14 * scale)
+    else:
+        assert dtype == np.float32
+        assert exact[0] < 1e-5 * scale
+
+
+@pytest.mark.parametrize("rows", [200, 900])
+@pytest.mark.parametrize("lost", [1, 12, 120])
+@pytest.mark.parametrize("kind", ["dead", "repeated"])
+def test_a_lost_rank_is_counted(rng, rows, lost, kind):
+    weights = rng.standard_t(4, (rows, 200))
+    weights[:, -lost:] = 0 if kind == "dead" else weights[:, np.arange(lost) % 50]
+    (layer,) = nv.analyze(weights).layers
+    assert (layer.matrix_rank, layer.rank_loss) == (200 - lost, lost)
+    np.testing.assert_allclose(layer.eigenvalues[::-1], svdvals(weights) ** 2, 1e-6, 1e-20)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_float16_is_widened_exactly(dtype):
+    codes = np.arange(6 << 16).astype(np.uint16).view(np.float16).reshape(2, 384, 512)[:, ::-1]
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(widen(codes, dtype), codes.astype(dtype), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +158,7 @@ def test_a_close_call_between_two_tails_is_noticed():
 
 
 def test_a_large_layer_is_the_same_for_any_number_of_workers(monkeypatch):
-    monkeypatch.setattr(symmetric, "TWO_STAGES_FROM", SIZE)
+    monkeypatch.setattr(band, "TWO_STAGES_FROM", SIZE)
     weights = np.random.default_rng(0).standard_normal((40_000, SIZE), np.float32)
     one, four = (nv.analyze(weights, workers=count).layers[0] for count in (1, 4))
     np.testing.assert_array_equal(one.eigenvalues, four.eigenvalues)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from functools import partial
 
-from nnvitals.analysis.comparison.update import against_base, as_update
 from nnvitals.analysis.layer import Layer, measure_layer
 from nnvitals.analysis.result import Analysis
 from nnvitals.analysis.route import choose_device
@@ -82,10 +81,13 @@ def analyze(
         subfolder=subfolder,
         stream=stream,
     )
-    name, matrices, skipped, notes = (
-        take_inventory(source, options) if base is None else against_base(source, options, base)
-    )
-    measured = run_jobs(
+    if base is None:
+        name, matrices, skipped, notes = take_inventory(source, options)
+    else:
+        from nnvitals.analysis.comparison import update
+
+        name, matrices, skipped, notes = update.against_base(source, options, base)
+    layers = run_jobs(
         partial(measure_layer, extras=extras, device=choose_device(device, matrices, executor)),
         matrices,
         workers,
@@ -95,7 +97,8 @@ def analyze(
         executor=executor,
         journal_of=Layer if are_stored(source, base) else None,
     )
-    layers = tuple(map(as_update, measured))
+    if base is not None:
+        layers = tuple(map(update.as_update, layers))
     if lost := sum(map(met_a_fault, layers)):
         notes += (
             f"Incomplete: a fault stopped {lost} of the layers. Run it again to finish them.",

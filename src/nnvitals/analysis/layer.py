@@ -8,6 +8,7 @@ import numpy as np
 
 from nnvitals.analysis.route import find_spectrum
 from nnvitals.analysis.run import PASSING_FAULT
+from nnvitals.cores import in_turn
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.sources.matrix import Matrix
@@ -142,13 +143,15 @@ def _measurements(
         fit=fit,
         vectors=spectrum.vectors,
     )
-    low, high = alpha_interval(layer)
-    noise = compare_with_noise(by_slice, long, sample)
+    with in_turn():
+        low, high = alpha_interval(layer)
+        noise = compare_with_noise(by_slice, long, sample)
+        bulk = fit_bulk(signal, long, matrix.rf)
     verdict, explanation = judge(fit.alpha, low, high, noise.noise_p)
     yield {
         **fit_metrics(values, fit),
         **noise._asdict(),
-        **fit_bulk(signal, long, matrix.rf)._asdict(),
+        **bulk._asdict(),
         "alpha_low": low,
         "alpha_high": high,
         "verdict": verdict,

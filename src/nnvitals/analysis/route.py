@@ -10,9 +10,9 @@ from nnvitals.sources.decoding.numbers import widen
 from nnvitals.sources.matrix import Matrix
 from nnvitals.spectra.extras.vectors import spectrum_with_vectors
 from nnvitals.spectra.gram import Blocks, GramSum, Spectrum, gram_spectrum
-from nnvitals.spectra.solvers import lapack
 from nnvitals.spectra.solvers.single import single_spectrum
 
+_SINGLE_FROM = 512  # columns; below this, float32 saves little more than its checks cost
 _CHEAP_VECTORS = 256  # up to this M, all the vectors cost less than iterating for a few
 _KEPT_ROWS = 4  # times M: a matrix up to this tall is kept for a second look, not read again
 
@@ -39,12 +39,13 @@ def spectrum_and_gram(matrix: Matrix) -> tuple[Spectrum, Floats]:
         if spectrum := single_spectrum(single_blocks(matrix), matrix.factor, summed):
             return spectrum, gram
     summed = GramSum(matrix.blocks())
-    return gram_spectrum(matrix.blocks, summed, matrix.M <= _CHEAP_VECTORS), summed.gram
+    gram = summed.gram.copy()
+    return gram_spectrum(matrix.blocks, summed, matrix.M <= _CHEAP_VECTORS), gram
 
 
 def suits_single(matrix: Matrix) -> bool:
     plain = matrix.rf == 1 and not matrix.rank and matrix.dtype != "float64"
-    return plain and matrix.M >= lapack.USED_FROM
+    return plain and matrix.M >= _SINGLE_FROM
 
 
 def single_blocks(matrix: Matrix) -> Blocks:

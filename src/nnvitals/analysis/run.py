@@ -1,7 +1,7 @@
 """Running a list of jobs to the end, as every command does."""
 
 import os
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from typing import Any
@@ -14,6 +14,7 @@ from nnvitals.analysis.scheduling.journal import Journal
 from nnvitals.analysis.scheduling.local import run_here
 from nnvitals.analysis.scheduling.progress import with_progress
 from nnvitals.analysis.scheduling.remote import run_on
+from nnvitals.analysis.tables import counted
 from nnvitals.errors import InputError, InputTypeError
 from nnvitals.numeric import positive_count
 from nnvitals.sources.tensor import some
@@ -55,7 +56,7 @@ def run_jobs(
     with closing(results):
         try:
             for number, result in (
-                with_progress(results, jobs, done) if progress and jobs else results
+                _shown(results, left, len(done)) if progress and jobs else results
             ):
                 done[number] = result
                 if journal and not met_a_fault(result):
@@ -68,6 +69,16 @@ def run_jobs(
         if not any(map(met_a_fault, done.values())):
             journal.close()
     return tuple(done[number] for number in range(len(jobs)))
+
+
+def _shown(
+    results: Iterable[tuple[int, Result]], left: Mapping[int, Job], resumed: int
+) -> Iterable[tuple[int, Result]]:
+    title = f"Analysing {counted(len(left), 'layer')}."
+    if resumed:
+        title = f"Resuming: {resumed} layers were done in an earlier run. {title}"
+    total = sum(map(cost, left.values()))
+    return with_progress(results, title, total, lambda result: cost(left[result[0]]))
 
 
 def _start(

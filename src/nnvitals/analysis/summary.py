@@ -1,6 +1,7 @@
 """Figures for a whole model."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,7 +57,7 @@ def summarise(layers: Sequence[Layer], skipped: Sequence[Skipped]) -> Summary:
     for metric in AVERAGED_METRICS if averaged else ():
         values = [getattr(layer, metric) for layer in averaged]
         averages[f"{metric}_mean"] = float(np.mean(values))
-        averages[f"{metric}_median"] = float(np.median(values))
+        averages[f"{metric}_median"] = statistics.median(values)
 
     covered = sum(math.prod(layer.shape) for layer in layers if layer.eigenvalues.size)
     total = sum(math.prod(layer.shape) for layer in layers) + sum(s.parameters for s in skipped)

@@ -3,17 +3,18 @@
 import os
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from nnvitals.analysis.scheduling.journal import kept_until_delivered
-from nnvitals.report.files import check_destination, save
-from nnvitals.report.json_format import Result, to_json
 from nnvitals.terminal import wrapped
 
+if TYPE_CHECKING:
+    from nnvitals.report.json_format import Result
+
 _Command = TypeVar("_Command", bound=Callable[..., None])
-_Result = TypeVar("_Result", bound=Result)
+_Result = TypeVar("_Result", bound="Result")
 
 _COLOURS = {
     "over-trained": "red",
@@ -56,6 +57,9 @@ def deliver(
     work: Callable[[], _Result], output: tuple[str, ...], as_json: bool, full: bool
 ) -> _Result:
     """Check the destinations, do the work, then save and print its result."""
+    if output or as_json:  # these import every kind of result
+        from nnvitals.report.files import check_destination, save
+        from nnvitals.report.json_format import to_json
     for path in output:
         check_destination(path)
     result = work()

@@ -16,7 +16,7 @@ from nnvitals.sources.tensor import Reader, Role
 ConvMode = Literal["pooled", "slices", "flat"]
 CONV_MODES: tuple[ConvMode, ...] = get_args(ConvMode)
 
-_BLOCK_ELEMENTS = 1 << 21
+_BLOCK_ELEMENTS = 1 << 22
 _LEAST_SAMPLE, _MOST_SAMPLE, _LEAST_ROWS = 1 << 14, 1 << 17, 4
 
 

@@ -32,6 +32,6 @@ def fit_bulk(values: Floats, longer_side: int, slices: int) -> Bulk:
         # A spectrum that is wider than noise throughout has no bulk to find. Match the medians.
         ratio = min(values.size / slices / longer_side, 1)
         median = longer_side * (1 - ratio / 3 - ratio**2 / 72)  # the law's, to within 0.11%
-        variance = float(np.median(values)) / median
+        variance = float(values[(values.size - 1) // 2] + values[values.size // 2]) / 2 / median
         edge = variance * float(edges[-1] / variances[-1])
     return Bulk(variance, edge, int(np.count_nonzero(values > edge)))

@@ -13,8 +13,9 @@ import numpy as np
 from nnvitals.numeric import Floats
 from nnvitals.spectra.gram import Arithmetic, GramSum
 from nnvitals.spectra.leading import leading_vectors
-from nnvitals.spectra.solvers.single import ROUNDING, SAFE_SCALE
-from nnvitals.spectra.solvers.symmetric import symmetric_eigenvalues
+from nnvitals.spectra.solvers.band import Band
+from nnvitals.spectra.solvers.single import SAFE_SCALE
+from nnvitals.spectra.solvers.smallest import rounding_errors
 
 _TIE = 1e-5  # eigenvalues this close, in ratio, do not tell their vectors apart
 _RESOLUTION = 1e-14  # of the largest eigenvalue of a Gram matrix
@@ -98,7 +99,7 @@ def has_full_rank(corner: Floats) -> bool:
     with np.errstate(all="ignore"):
         sample = np.nan_to_num(corner / np.abs(corner).max())
     values = np.linalg.eigvalsh(sample @ sample.T)
-    return bool(values[0] > 10 * ROUNDING * values.mean())
+    return bool(values[-1] and values[0] > 10 * rounding_errors(values, np.float32)[0])
 
 
 def _in_double(update: GramSum) -> Floats:
@@ -110,7 +111,7 @@ def _in_double(update: GramSum) -> Floats:
 def _in_single(update: GramSum) -> Floats | None:
     if not 1 / SAFE_SCALE < update.longest[0] < SAFE_SCALE:
         return None
-    values = symmetric_eigenvalues(update.gram[0].astype(np.float32, copy=False)).clip(0)
+    values = Band(update.gram[0].astype(np.float32, copy=False)).eigenvalues().clip(0)
     # The effective rank goes by the singular values, where small eigenvalues count for much.
-    blurred = np.sqrt(values + ROUNDING * math.sqrt(np.mean(values * values))).sum()
+    blurred = np.sqrt(values + rounding_errors(values, np.float32)).sum()
     return values if blurred <= (1 + _TOLERANCE) * np.sqrt(values).sum() else None

@@ -9,7 +9,9 @@ from nnvitals.cores import in_order
 from nnvitals.errors import InputError
 from nnvitals.numeric import Floats
 from nnvitals.spectra.fits.result import PowerLawFit
-from nnvitals.spectra.solvers.symmetric import TWO_STAGES_FROM, symmetric_eigenvalues
+from nnvitals.spectra.solvers.band import Band
+from nnvitals.spectra.solvers.lapack import USED_FROM, empty_square
+from nnvitals.spectra.solvers.smallest import bounded_eigenvalues
 
 # Each block has shape (slices, rows, columns): a convolution is a stack of matrices.
 Blocks = Callable[[], Iterable[Floats]]
@@ -35,9 +37,10 @@ class Arithmetic:
     xp: Any = np
 
     def eigenvalues(self, gram: Any) -> Floats:
-        if gram.shape[-1] < TWO_STAGES_FROM:
+        """`gram` may be overwritten."""
+        if gram.shape[-1] < USED_FROM:
             return np.linalg.eigvalsh(gram)
-        return np.array(list(map(symmetric_eigenvalues, gram)))
+        return np.array([Band(one).eigenvalues() for one in gram])
 
     def triangle(self, rows: Any) -> Any:
         return np.linalg.qr(rows, mode="r")
@@ -57,7 +60,7 @@ class GramSum:
 
     def __init__(self, blocks: Iterable[Floats] = (), xp: Any = np) -> None:
         self.gram: Floats = np.empty(0)
-        self._xp, self._count = xp, 0
+        self.rows, self._xp, self._count = 0, xp, 0
         self._longest_row: Floats = np.empty(0)
         for products in (
             in_order(self._multiply, blocks) if xp is np else map(self._multiply, blocks)
@@ -70,10 +73,13 @@ class GramSum:
     def _multiply(self, block: Floats) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
             lengths = self._xp.einsum("sij,sij->si", block, block)
-            return block.swapaxes(1, 2) @ block, self._xp.amax(lengths, 1)
+            out = empty_square(block.shape[2], block.dtype)[None] if _is_large(block) else None
+            product = self._xp.matmul(block.swapaxes(1, 2), block, out=out)
+            return product, lengths
 
-    def _include(self, product: Floats, longest_row: Floats) -> None:
-        self._count += 1
+    def _include(self, product: Floats, lengths: Floats) -> None:
+        self._count, self.rows = self._count + 1, self.rows + lengths.shape[1]
+        longest_row = self._xp.amax(lengths, 1)
         if self._count == 1:
             self.gram, self._longest_row = product, longest_row
             return
@@ -91,24 +97,33 @@ class GramSum:
         return longest
 
 
+def _is_large(matrices: Any) -> bool:
+    return (
+        isinstance(matrices, np.ndarray) and len(matrices) == 1 and matrices.shape[2] >= USED_FROM
+    )
+
+
 def gram_spectrum(
     blocks: Blocks,
     summed: GramSum | None = None,
     with_vectors: bool = False,
     arithmetic: Arithmetic = _NUMPY,
 ) -> Spectrum:
-    """`blocks` may be called twice. `summed` is their sum, if the caller has it already."""
+    """`blocks` may be called again. `summed` is their sum, if at hand, and may be overwritten."""
     summed = summed or GramSum(blocks(), arithmetic.xp)
     longest, vectors = arithmetic.fetch(summed.longest), None
-    # No entry of a Gram matrix exceeds its diagonal, where any NaN shows too.
-    if (longest < _LARGEST**2).all():
-        if with_vectors:
-            values, vectors = np.linalg.eigh(summed.gram)
+    # These lengths bound the largest eigenvalue from both sides, and any NaN shows in them.
+    if ((longest > _SMALLEST**2) & (longest < _LARGEST**2 / summed.gram.shape[2])).all():
+        if _is_large(summed.gram) and not with_vectors:
+            if found := bounded_eigenvalues(summed.gram[0], blocks):
+                return Spectrum(found[0][None], longest)
         else:
-            values = arithmetic.eigenvalues(summed.gram)
-        low, high = values[:, 0], values[:, -1]
-        if ((low > _GRAM_RESOLUTION * high) & (high > _SMALLEST**2) & (high < _LARGEST**2)).all():
-            return Spectrum(values, longest, vectors)
+            if with_vectors:
+                values, vectors = np.linalg.eigh(summed.gram)
+            else:
+                values = arithmetic.eigenvalues(summed.gram)
+            if (values[:, 0] > _GRAM_RESOLUTION * values[:, -1]).all():
+                return Spectrum(values, longest, vectors)
     del summed
     return Spectrum(_squared_singular_values(blocks(), arithmetic), longest, vectors)
 

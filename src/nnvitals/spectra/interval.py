@@ -27,7 +27,8 @@ def _refit(logs: NDArray[np.float32]) -> NDArray[Any]:
     tails, points, ranks, empirical = _grid(size)
     descending = logs[:, ::-1]
     thresholds = descending[:, tails - 1]
-    log_sums = np.cumsum(descending, axis=1)[:, tails - 1] - thresholds * tails.astype(np.float32)
+    sums = np.add.reduceat(descending, np.append(0, tails[:-1]), axis=1).cumsum(axis=1)
+    log_sums = sums - thresholds * tails.astype(np.float32)
     rates = (tails - (size < SMALL_SAMPLE)).astype(np.float32) / np.maximum(log_sums, 1e-9)
 
     # One column for each KS point of each tail.

@@ -1,7 +1,7 @@
 """From a run's checkpoints to a History."""
 
 import os
-import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,9 @@ from nnvitals.analysis.history.checkpoints import UNFINISHED, Entry, find_run
 from nnvitals.analysis.history.reading import Snapshot, take_snapshot
 from nnvitals.analysis.history.result import History, PassedOver, history_of
 from nnvitals.analysis.run import count_workers
+from nnvitals.analysis.scheduling.progress import with_progress
 from nnvitals.analysis.store import store_folder
+from nnvitals.analysis.tables import counted
 from nnvitals.errors import Error, InputError, InputTypeError, MissingExtraError
 from nnvitals.paths import user_path
 from nnvitals.sources.options import source_options
@@ -65,14 +67,24 @@ def track(
             store.put(key, snapshot)
         return snapshot
 
-    snapshots, failures = [], []
-    for entry in _with_progress(run.entries) if progress else run.entries:
+    def attempt(entry: Entry) -> Snapshot | Error:
         try:
-            snapshots.append(snapshot_of(entry))
+            return snapshot_of(entry)
         except (InputTypeError, MissingExtraError):
             raise
         except Error as error:
-            failures.append((entry, error))
+            return error
+
+    outcomes: Iterable[Snapshot | Error] = map(attempt, run.entries)
+    if progress:
+        count = len(run.entries)
+        outcomes = with_progress(outcomes, f"Analysing {counted(count, 'checkpoint')}.", count)
+    snapshots, failures = [], []
+    for entry, outcome in zip(run.entries, outcomes, strict=True):
+        if isinstance(outcome, Error):
+            failures.append((entry, outcome))
+        else:
+            snapshots.append(outcome)
     if store:
         store.trim()
     if not snapshots:
@@ -84,11 +96,3 @@ def track(
 def _label(entry: Entry) -> str:
     named = isinstance(entry.source, str | os.PathLike)
     return str(entry.source) if named else f"step {entry.step}"
-
-
-def _with_progress(entries: list[Entry]) -> Any:
-    from tqdm import tqdm
-
-    terminal = sys.stderr.isatty()
-    interval = 0.1 if terminal else 10
-    return tqdm(entries, "Analysing", unit="checkpoint", leave=not terminal, mininterval=interval)

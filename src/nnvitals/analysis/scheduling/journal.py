@@ -18,7 +18,7 @@ from nnvitals.analysis.scheduling.jobs import Result
 from nnvitals.analysis.store import FileState, code_digest, file_states, store_folder
 from nnvitals.errors import InputError
 
-_SHORT_SECONDS = 1
+_SHORT_SECONDS = 2
 _KEPT_SECONDS = 30 * 24 * 3600
 
 _undelivered: ContextVar[list[Path] | None] = ContextVar("undelivered", default=None)

@@ -66,11 +66,12 @@ def run_here(
     """Yield each job's number with its result, as they finish."""
     board = _Board({number: needs[number] for number in jobs}, workers, budget)
     finished: SimpleQueue[tuple[int, Result] | BaseException] = SimpleQueue()
+    turn = threading.Lock()
 
     def work(helpers: ThreadPoolExecutor) -> None:
         while (number := board.take()) is not None:
             try:
-                with helped_by(helpers, partial(board.share, number)):
+                with helped_by(helpers, partial(board.share, number), turn):
                     finished.put((number, measure(jobs[number])))
             except BaseException as error:
                 finished.put(error)

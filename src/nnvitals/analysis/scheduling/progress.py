@@ -1,32 +1,43 @@
-"""A progress bar on stderr."""
+"""Progress on stderr."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
-from nnvitals.analysis.scheduling.jobs import Result, Sized, cost
+Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_LOG_UPDATES = 10
+_SECONDS_BEFORE_A_BAR = 0.5  # a short run would spend a tenth of its time importing one
 
 
 def with_progress(
-    results: Iterable[tuple[int, Result]], jobs: Sequence[Sized], resumed: Collection[int]
-) -> Iterator[tuple[int, Result]]:
-    """Pass results through. The bar follows the work done, since large layers come first."""
+    items: Iterable[Item], title: str, total: int, work: Callable[[Item], int] = lambda item: 1
+) -> Iterator[Item]:
+    """Pass finished items through. The bar follows their `work`, which adds up to `total`."""
+    print(title, file=sys.stderr)
+    terminal = sys.stderr.isatty()
+    due = time.monotonic() + (_SECONDS_BEFORE_A_BAR if terminal else _SECONDS_BETWEEN_LOG_UPDATES)
+    done, items = 0, iter(items)
+    for item in items:
+        if time.monotonic() > due:
+            break
+        yield item
+        done += work(item)
+    else:
+        return
+
     from tqdm import tqdm
 
-    if resumed:
-        print(f"Resuming: {len(resumed)} layers were done in an earlier run.", file=sys.stderr)
-    terminal = sys.stderr.isatty()
     with tqdm(
-        total=sum(map(cost, jobs)),
-        initial=sum(cost(jobs[number]) for number in resumed),
-        desc=f"Analysing {len(resumed)}/{len(jobs)} layers",
-        bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
+        total=total,
+        initial=done + work(item),
+        bar_format="{percentage:3.0f}%|{bar}| {remaining} left",
         leave=not terminal,
         miniters=0,
         mininterval=0.1 if terminal else _SECONDS_BETWEEN_LOG_UPDATES,
     ) as bar:
-        for done, (number, result) in enumerate(results, start=len(resumed) + 1):
-            bar.set_description_str(f"Analysing {done}/{len(jobs)} layers", refresh=False)
-            bar.update(cost(jobs[number]))
-            yield number, result
+        yield item
+        for item in items:
+            bar.update(work(item))
+            yield item

@@ -12,10 +12,14 @@ from nnvitals.sources.tensor import Tensor
 
 Array = NDArray[Any]
 
+_HALF_CODES = 1 << 16
+
 
 def widen(stored: Array, dtype: DTypeLike = np.float64) -> Floats:
     """Return weights as contiguous floats. The result may share the caller's memory."""
     with np.errstate(all="ignore"):  # signalling NaNs and overflow show in the spectrum
+        if stored.dtype == np.float16 and stored.size > 4 * _HALF_CODES:
+            return _look_up(np.ascontiguousarray(stored).view(np.uint16), _halves(np.dtype(dtype)))
         numbers = _from_bfloat16(stored) if stored.dtype.kind == "u" else stored
         return np.ascontiguousarray(numbers, dtype)
 
@@ -40,6 +44,20 @@ def read(tensor: Tensor, start: int = 0, stop: int | None = None) -> Array:
 def _from_bfloat16(bits: Array) -> Array:
     """bfloat16 is the upper half of a float32."""
     return np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)
+
+
+@cache
+def _halves(dtype: np.dtype[Any]) -> Array:
+    """The value of each float16. NumPy takes twice as long to convert one as to look it up."""
+    return np.arange(_HALF_CODES, dtype=np.uint16).view(np.float16).astype(dtype)
+
+
+def _look_up(codes: Array, table: Array) -> Array:
+    flat, values = codes.ravel(), np.empty(codes.size, table.dtype)
+    for start in range(0, flat.size, _HALF_CODES):  # in parts, as `take` widens its indices
+        part = slice(start, start + _HALF_CODES)
+        table.take(flat[part], out=values[part], mode="wrap")
+    return values.reshape(codes.shape)
 
 
 @cache

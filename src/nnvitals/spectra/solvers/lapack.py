@@ -1,13 +1,15 @@
 """Calling BLAS and LAPACK in place, without the GIL.
 
-NumPy widens float32 to float64 first, and `scipy.linalg.lapack` holds the GIL. SciPy's Cython
-interface does neither, and gives the routines as plain C functions.
+NumPy widens float32 to float64 first, and holds the GIL on up to 500 columns. `scipy.linalg.lapack`
+always holds it. SciPy's Cython interface gives the routines as plain C functions.
 """
 
 import ctypes
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import Any
@@ -17,8 +19,18 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-USED_FROM = 512  # columns; smaller layers would not repay the import of SciPy
+USED_FROM = 96  # columns; on smaller matrices, NumPy's calls cost less
 _BLAS = ("gemm",)
+_CACHE_LINE = 64  # bytes
+
+
+def empty_square(n: int, dtype: np.dtype[Any]) -> Array:
+    """Its rows start on cache lines, an odd number apart, so that they do not evict each other."""
+    line = _CACHE_LINE // dtype.itemsize
+    stride = (-(-n // line) | 1) * line
+    memory = np.empty(n * stride + line, dtype)
+    start = -memory.ctypes.data % _CACHE_LINE // dtype.itemsize
+    return memory[start : start + n * stride].reshape(n, stride)[:, :n]
 
 
 def call(routine: str, *arguments: str | int | float | Array) -> int:
@@ -27,7 +39,7 @@ def call(routine: str, *arguments: str | int | float | Array) -> int:
     A matrix must have contiguous columns, and stands for itself and its leading dimension.
     """
     dtype = next(a.dtype for a in arguments if isinstance(a, np.ndarray))
-    real = {"float32": ctypes.c_float, "float64": ctypes.c_double}[dtype.name]
+    real = {"f": ctypes.c_float, "d": ctypes.c_double}[dtype.char]
     passed: list[Any] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
@@ -70,9 +82,10 @@ def load() -> dict[str, object]:
 
 def _capsules(name: str) -> Any:
     """Load the module without the rest of `scipy.linalg`, which would take ten times as long."""
-    if not (module := sys.modules.get(name)):
-        package: Any = find_spec("scipy.linalg")
-        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
-        spec.loader.exec_module(module := module_from_spec(spec))
-        sys.modules.pop(name, None)  # so that an ordinary import still binds it to its package
+    if name in sys.modules or threading.active_count() > 1:  # only a real import takes the lock
+        return import_module(name).__pyx_capi__
+    package: Any = find_spec("scipy.linalg")
+    spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+    spec.loader.exec_module(module := module_from_spec(spec))
+    sys.modules.pop(name, None)  # so that an ordinary import still binds it to its package
     return module.__pyx_capi__
