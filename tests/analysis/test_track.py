@@ -101,6 +101,7 @@ STYLES = [
     "model-{}steps-v1.pth",
     "ep0-ba{}-rank0.pt",
     "temp0.7_{}.pt",
+    "net_{}_acc_91_5.pt",
 ]
 
 
@@ -117,6 +118,8 @@ def test_names_without_steps_keep_their_order():
     run = find_run(["start.pt", "step9.pt", "end.pt"])
     assert [entry.source for entry in run.entries] == ["start.pt", "step9.pt", "end.pt"]
     assert "order given" in run.notes[0]
+    scores = ["acc_91_5.pt", "acc_90_7.pt"]
+    assert find_run(scores).entries == list(enumerate(scores))
     stages = ["pre/step1.pt", "pre/step2.pt", "tune/step1.pt"]
     assert find_run(stages).entries == list(enumerate(stages))
     assert [step for step, _ in find_run(["o/m@step2k", "o/m@step900"]).entries] == [900, 2000]

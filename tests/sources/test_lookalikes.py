@@ -97,3 +97,16 @@ def test_an_adapter_saved_with_a_part_of_its_base_is_still_an_adapter(tmp_path, 
 def test_a_dictionary_saved_with_numpy_save(tmp_path):
     np.save(tmp_path / "d.npy", {"w": W})
     assert "numpy.savez" in reasons(nv.analyze(tmp_path / "d.npy"))["d"]
+
+
+def test_bilinear_forms_and_fixed_noise_in_a_state_dict():
+    modules = {
+        "score": nn.Bilinear(32, 32, 12),
+        "arc_biaffine": nn.Bilinear(24, 9, 12),
+        "filter": nn.Conv1d(32, 12, 9),
+        "conv": nn.Conv1d(32, 12, 32),
+    }
+    result = nv.analyze(
+        {**nn.ModuleDict(modules).state_dict(), "fixed_noise": torch.randn(64, 100)}
+    )
+    assert names(result.layers) == ["conv", "filter"]

@@ -85,6 +85,8 @@ def test_separators_of_thousands():
         ("0,1\n3,4\n6,9", "first row", {"header": False}, [[0, 1], [3, 4], [6, 9]]),
         ("0,5,3\n1,2,9", "--index or --no-index", {"index": True}, [[5, 3], [2, 9]]),
         ("1,234;2\n3;4", "'1,234' on line 1", {"decimal": ","}, [[1.234, 2], [3, 4]]),
+        ("2 2\n1.5 7\n3 4", "size of the matrix", {"header": True}, [[1.5, 7], [3, 4]]),
+        ("7,05\n3,25", "single column", {"decimal": "."}, [[7, 5], [3, 25]]),
         ("1.234;2\n3;4", "--decimal", {"decimal": ","}, [[1234, 2], [3, 4]]),
     ],
 )

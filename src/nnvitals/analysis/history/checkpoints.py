@@ -22,7 +22,11 @@ UNFINISHED = "still being written"
 _TEMPORARY = re.compile(r"(^|[-_.])(tmp|temp|part|partial|incomplete)($|[-_.\d])")
 _NOT_WEIGHTS = re.compile(r"\.|(optim|sched|scaler|training_args|rng_state)")
 # Decimals are losses and rates, and what follows these letters is a precision, a seed or a copy.
-_NOT_A_STEP = re.compile(r"\d+\.\d+(e-?\d+)?|\d+e-\d+|(?<![a-z])(b?fp?|int|seed|rank|v)[-_=]?\d+")
+_NOT_A_STEP = re.compile(
+    r"\d+\.\d+(e-?\d+)?|\d+e-\d+|(?<![a-z])(b?fp?|int|seed|rank|v)[-_=]?\d+"
+    # A score's decimal point may be spelled otherwise: acc_91_5.
+    r"|(?<![a-z])(val)?(acc(uracy)?|loss|auc|bleu|ppl|psnr|m?iou|dice|wer)[-_=]?\d+[_p]\d+(?![.\d])"
+)
 _NUMBER = r"(\d{1,18})"
 _SCALED = re.compile(r"(\d{1,9}(?:\.\d+)?)([kmb])(?![a-z\d])")
 _SCALES = {"k": 10**3, "m": 10**6, "b": 10**9}

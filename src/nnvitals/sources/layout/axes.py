@@ -18,6 +18,7 @@ _SHORT_KERNEL = 16
 _LETTERS = re.compile(r"[oiskhwd]+")
 _EXPERTS = re.compile(r"(\bexperts|switch_mlp)\.(mlp\.)?\w*[a-z]\w*(\.weight)?$|_exps\.weight$")
 _DBRX_EXPERTS = re.compile(r"\bexperts\.mlp\.(w1|v1|w2)$")  # stacked within two axes
+_BILINEAR = re.compile(r"(bilinear|biaffine)\w*\.weight$", re.IGNORECASE)
 _ROUTERS = ("router.weight", "router.layer.weight", "gate.weight")
 _HEADS_OUT = re.compile(r"(^|\.)(query|key|value|[qkv])(_dense|_proj)?\.kernel$")
 _HEADS_IN = re.compile(r"(^|\.)(attention_output|output_dense|o_proj)\.kernel$")
@@ -164,6 +165,9 @@ class Evidence:
                 return False  # and so does (out, k, k, in)
         if not is_weight:
             return (short and square) or ((short or square) and longest < first)
+        bilinear = _BILINEAR.search(tensor.name) or second == longest > _SHORT_KERNEL
+        if bilinear and len(kernel) == 1 and "conv" not in tensor.name:
+            return False  # it has a bias for each output too
         per_channel = self._shapes.get(tensor.sibling("bias")) in ((first,), (second,))
         # Filters are often of odd length, and the widths of stacked matrices hardly ever.
         is_filter = "conv" in tensor.name or longest % 2 == 1 or (first,) in self._batch_norms

@@ -18,6 +18,7 @@ _STATE = {
         r"|rotary_emb\.weight|embed_positions\._?(weights|float_tensor)|featurizer\.fb"
         r"|(mel|forward|inverse)_basis|mel_scale\.fb|i?stft\.weight)$"
     ),
+    "fixed noise": r"\b(fixed_(noise|z|latents?)|noise_const)$",
     "running statistic": r"\b((running|moving)_(mean|var\w*)|num_batches_tracked)$",
     OPTIMIZER_STATE: r"\b((max_)?exp_avg(_sq)?|momentum_buffer|square_avg)$",
 }

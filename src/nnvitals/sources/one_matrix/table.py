@@ -38,7 +38,18 @@ def parse_table(text: str, header: bool | None, index: bool | None, decimal: str
             "semicolons, tabs or spaces."
         )
 
+    if decimal != "." and _is_one_column(body):
+        raise InputError(
+            "it may be a single column with decimal commas. If the commas separate two columns, "
+            "say so with --decimal ."
+        )
+
     inner = [cell for line in body[1:_SAMPLE] for cell in line.cells()[margin + 1 :]]
+    if header is None and not titles and body[0].cells() == [str(len(body) - 1), str(width)]:
+        raise InputError(
+            f"its first row ({len(body) - 1}, {width}) may be the size of the matrix or part of "
+            "it. Leave it out with --header, or keep it with --no-header."
+        )
     if header is None and len(body) > 2:
         first = body[0].cells()
         if titles:  # they may have been a title, or the upper of two rows of labels
@@ -78,6 +89,13 @@ def _below_titles(lines: list[Line], width: int, margin: int) -> tuple[list[str]
         if len(cells) >= max(width - 1, margin + 2):
             titles = cells
     return titles, []
+
+
+def _is_one_column(body: list[Line]) -> bool:
+    """Nobody starts a whole number with 0, or writes -0, as the halves of 1,05 and -0,5 do."""
+    texts = [line.text.strip() for line in body]
+    paired = all(re.fullmatch(r"-?\d+,\d+", text) for text in texts)
+    return paired and any(re.search(r"^-0,|,0\d", text) for text in texts)
 
 
 def _is_value(cell: str) -> bool:
