@@ -99,3 +99,8 @@ def test_the_demo_would_catch_a_wrong_gradient(monkeypatch):
     )
     done = run("demo")
     assert (done.exit_code, done.stdout.count("4 of 4 arrays")) == (1, 1)
+
+
+def test_a_saved_result_is_not_taken_for_a_checkpoint():
+    run("analyze", "m.safetensors", "-o", "a.json")
+    assert "nnvitals report" in run("analyze", "a.json").stderr

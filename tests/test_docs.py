@@ -33,10 +33,10 @@ def run_session(text):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    folder = tmp_path / "path/to/checkpoint"
-    folder.mkdir(parents=True)
-    weights = {f"h.{i}.attn.proj.weight": heavy_tailed(32, 32, seed=i) for i in range(2)}
-    write_shards(folder, {"model.safetensors": weights}, index=None)
+    for name, seed in {"checkpoint": 0, "base": 2}.items():
+        (folder := tmp_path / "path/to" / name).mkdir(parents=True)
+        weights = {f"h.{i}.attn.proj.weight": heavy_tailed(32, 32, seed=seed + i) for i in range(2)}
+        write_shards(folder, {"model.safetensors": weights}, index=None)
 
     text, namespace = page.read_text(), {"__name__": "__main__"}
     for language, code in BLOCK.findall(text):

@@ -133,3 +133,10 @@ def test_a_tensor_that_cannot_be_read_does_not_end_the_run():
     assert "device lost" in result.layers[0].cause
     assert result.layers[1].alpha > 1
     assert result.summary.coverage == 0.5
+
+
+def test_a_very_heavy_tail_is_no_alarm_in_a_table_of_positions(rng):
+    walk = rng.standard_normal((512, 128)).cumsum(axis=0)
+    dense, table = nv.analyze({"fc.weight": walk, "wpe.weight": walk.copy()}).layers
+    assert dense.verdict == table.verdict == "over-trained"
+    assert ["positions" in layer.explanation for layer in (dense, table)] == [False, True]

@@ -67,7 +67,7 @@ def measured(monkeypatch):
 
 def interrupt(measured):
     measured.failing = KeyboardInterrupt
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match="finished layers are kept"):
         nv.analyze("m.safetensors", workers=1)
     measured.failing = None
     measured.clear()

@@ -147,7 +147,7 @@ def _measurements(
         low, high = alpha_interval(layer)
         noise = compare_with_noise(by_slice, long, sample)
         bulk = fit_bulk(signal, long, matrix.rf)
-    verdict, explanation = judge(fit.alpha, low, high, noise.noise_p)
+    verdict, explanation = judge(fit.alpha, low, high, noise.noise_p, matrix.role)
     yield {
         **fit_metrics(values, fit),
         **noise._asdict(),

@@ -1,7 +1,7 @@
 """Running a list of jobs to the end, as every command does."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from typing import Any
@@ -55,16 +55,18 @@ def run_jobs(
     results = _start(measure, left, workers, need, max_memory, executor)
     with closing(results):
         try:
-            for number, result in (
-                _shown(results, left, len(done)) if progress and jobs else results
-            ):
+            for number, result in _shown(results, jobs, done) if progress and jobs else results:
                 done[number] = result
                 if journal and not met_a_fault(result):
                     journal.add(number, result)
-        finally:
+        except BaseException as error:
             if journal:
                 journal.flush()
+            if journal and journal.written:
+                error.add_note("The finished layers are kept. Run it again to go on from there.")
+            raise
     if journal:
+        journal.flush()
         journal.check_files()
         if not any(map(met_a_fault, done.values())):
             journal.close()
@@ -72,13 +74,14 @@ def run_jobs(
 
 
 def _shown(
-    results: Iterable[tuple[int, Result]], left: Mapping[int, Job], resumed: int
+    results: Iterable[tuple[int, Result]], jobs: Sequence[Job], resumed: Collection[int]
 ) -> Iterable[tuple[int, Result]]:
-    title = f"Analysing {counted(len(left), 'layer')}."
+    title = f"Analysing {counted(len(jobs), 'layer')}."
     if resumed:
-        title = f"Resuming: {resumed} layers were done in an earlier run. {title}"
-    total = sum(map(cost, left.values()))
-    return with_progress(results, title, total, lambda result: cost(left[result[0]]))
+        title += f" Resuming: {len(resumed):,} were done in an earlier run."
+    costs = list(map(cost, jobs))
+    done = sum(costs[number] for number in resumed)
+    return with_progress(results, title, sum(costs), lambda result: costs[result[0]], done)
 
 
 def _start(

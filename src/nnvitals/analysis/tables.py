@@ -57,9 +57,10 @@ def align(rows: list[list[str]], text_columns: set[int], spare: Sequence[int] = 
         space = " " * (width - columns_in(cell))
         return cell + space if column in text_columns else space + cell
 
-    lines = []
+    lines: list[str] = []
     for part in parts:
         first = min(widths[0], room(part))
+        lines += [""] * bool(lines)
         for name, *rest in rows:
             alone = columns_in(name) > first
             cells = [

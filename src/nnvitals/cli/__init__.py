@@ -52,8 +52,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except Error as error:
             raise _BadInput(plain(str(error))) from error
-        except KeyboardInterrupt:  # not 1, which says that a check failed
-            click.echo("\nStopped.", err=True)
+        except KeyboardInterrupt as stop:  # not 1, which says that a check failed
+            click.echo(" ".join(["\nStopped.", *getattr(stop, "__notes__", ())]), err=True)
             raise SystemExit(130) from None
 
 

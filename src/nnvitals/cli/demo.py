@@ -34,6 +34,10 @@ def demo_command(output: str | None) -> None:
 
     _check_gradients(network.initial_weights(rng, width=8), x[:16], labels[:16])
 
+    show(
+        "\nNext, each layer gets an alpha: the lower it is, the more a few directions dominate. "
+        "Random weights get one too, so each layer is first tested against noise."
+    )
     before = network.initial_weights(rng, width=128)
     held_out = x[:_HELD_OUT], labels[:_HELD_OUT]
     _analyse("3. Before training", before, network.accuracy(before, *held_out))
@@ -41,10 +45,7 @@ def demo_command(output: str | None) -> None:
     trained = _analyse(
         f"4. After {_STEPS:,} steps of training", after, network.accuracy(after, *held_out)
     )
-    show(
-        "\nA lower alpha is a heavier tail: a few directions have grown to dominate the layer."
-        "\nRandom weights get an alpha too, so each layer is first tested against noise."
-    )
+    show("\nA layer as narrow as the head may have too few eigenvalues to show its learning.")
     save(replace(trained, source="The demo's network, after training"), report)
     click.echo(f"\nOpen the report in a browser:\n{plain(str(report.absolute()))}")
 
@@ -62,5 +63,5 @@ def _check_gradients(weights: network.Weights, x: Floats, labels: network.Labels
 
 def _analyse(title: str, weights: network.Weights, accuracy: float) -> Analysis:
     show(f"\n{title}: {accuracy:.0%} accuracy on held-out data\n", bold=True)
-    show(result := analyze(weights))
+    show(result := replace(analyze(weights), source="The network"))
     return result

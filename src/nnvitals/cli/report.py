@@ -23,7 +23,7 @@ _SIGNATURE = b'<meta name="generator" content="nnvitals">'
 )
 @click.option("--layer", metavar="NAME", help="Draw this layer, as .png, .svg or .pdf.")
 def report_command(file: str, output: tuple[str, ...], layer: str | None) -> None:
-    """Turn a saved result into a page or pictures, and print where they are.
+    """Turn a saved result into a page or pictures.
 
     RESULT.json is what analyze, compare or track saved, or a monitor's history.
     """

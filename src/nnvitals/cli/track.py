@@ -13,7 +13,12 @@ from nnvitals.cli.source_options import with_source_options
 @click.command("track")
 @click.argument("checkpoints", nargs=-1, required=True, metavar="RUN_FOLDER | CHECKPOINT...")
 @click.option("--base", metavar="SOURCE", help="Follow the updates from this model.")
-@click.option("--cache/--no-cache", default=True, help="Reuse results for unchanged checkpoints.")
+@click.option(
+    "--cache/--no-cache",
+    default=True,
+    show_default=True,
+    help="Reuse results for unchanged checkpoints.",
+)
 @with_source_options
 @with_output_options
 def track_command(

@@ -97,7 +97,11 @@ class GradientCheck:
             label = f"{weakest.name}, the least sure" if total > 1 else weakest.name
             return [*lines, f"{label}: {weakest.finding}."]
         if total > 1 and len(chosen) == total and len({a.finding for a in chosen}) == 1:
-            return [*lines, f"all: {chosen[0].finding}.", *(f"  {m}" for m in self.mismatches[:1])]
+            return [
+                *lines,
+                f"every array: {chosen[0].finding}.",
+                *(f"  {m}" for m in self.mismatches[:1]),
+            ]
         for argument in chosen[:_SHOWN]:
             lines.append(f"{argument.name}: {argument.finding}.")
             lines += [f"  {m}" for m in argument.mismatches[: _SHOWN if len(chosen) == 1 else 1]]

@@ -34,19 +34,27 @@ _READINGS: dict[Verdict, str] = {
         "is still falling, try training longer or with a higher learning rate."
     ),
 }
+_LOW_EMBEDDING = (
+    "A few directions dominate. That is normal in a table of positions, whose neighbouring rows "
+    "are alike; act on any other embedding only if held-out results are poor."
+)
 
 
-def judge(alpha: float, low: float, high: float, noise_p: float) -> tuple[Verdict, str]:
+def judge(
+    alpha: float, low: float, high: float, noise_p: float, role: str = "dense"
+) -> tuple[Verdict, str]:
     if noise_p > NOISE_LEVEL:
         return "random-like", (
-            f"The spectrum cannot be told from that of random weights (p = {noise_p:.2g}), so "
-            f"alpha {alpha:.2f} means nothing. Either the layer has moved little from its "
-            "initialisation or it is too small to show it; check that it gets gradients."
+            f"The spectrum cannot be told from that of random weights (p = {noise_p:.2g}, "
+            f"above {NOISE_LEVEL}), so alpha {alpha:.2f} means nothing. Either the layer has moved "
+            "little from its initialisation or it is too small to show it; check that it gets "
+            "gradients."
         )
     measured = f"Alpha is {alpha:.2f} ({low:.2f} to {high:.2f}), a {_tail(alpha)} tail."
     verdict = _band(low)
     if verdict == _band(high):
-        return verdict, f"{measured} {_READINGS[verdict]}"
+        by_design = verdict == "over-trained" and role == "embedding"
+        return verdict, f"{measured} {_LOW_EMBEDDING if by_design else _READINGS[verdict]}"
     crossed = " and ".join(str(bound) for bound in (LOWER, UPPER) if low <= bound <= high)
     return "uncertain", (
         f"{measured} The layer is not noise, but the interval spans {crossed}, so another run "

@@ -2,18 +2,22 @@
 
 from collections import defaultdict
 from statistics import fmean
-from typing import Any
-
-from torch.nn import Module
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
+from typing import TYPE_CHECKING, Any
 
 from nnvitals.analysis.analyze import analyze
 from nnvitals.errors import InputError, InputTypeError
+from nnvitals.extras import require
 from nnvitals.numeric import positive_count
 from nnvitals.training.allocation import check_range, scale_by_alpha, usable_alpha
 from nnvitals.training.distributed import refuse_sharded
 from nnvitals.training.groups import group_by_layer, layer_names, layers_by_parameter
+
+if not TYPE_CHECKING:
+    require("torch", extra="torch", to="use TempBalance")
+
+from torch.nn import Module
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 _FACTOR, _PLAIN_RATE = "tempbalance_factor", "tempbalance_plain_lr"
 

@@ -33,6 +33,7 @@ class Journal(Generic[Result]):
         digest, self._states = _digest(work)
         self._path = store_folder("runs") / f"{digest}.jsonl"
         self._unwritten: list[tuple[int, Result]] = []
+        self.written = False
 
     def read(self) -> dict[int, Result]:
         found = {}
@@ -56,6 +57,7 @@ class Journal(Generic[Result]):
                 # Each entry starts a line, so that none is joined to a broken one.
                 file.writelines("\n" + records.encode(entry) for entry in self._unwritten)
             self._unwritten.clear()
+            self.written = True
 
     def check_files(self) -> None:
         """Refuse results that may mix two versions of a file."""

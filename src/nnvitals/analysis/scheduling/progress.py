@@ -12,13 +12,17 @@ _SECONDS_BEFORE_A_BAR = 0.5  # a short run would spend a tenth of its time impor
 
 
 def with_progress(
-    items: Iterable[Item], title: str, total: int, work: Callable[[Item], int] = lambda item: 1
+    items: Iterable[Item],
+    title: str,
+    total: int,
+    work: Callable[[Item], int] = lambda item: 1,
+    done: int = 0,
 ) -> Iterator[Item]:
-    """Pass finished items through. The bar follows their `work`, which adds up to `total`."""
+    """Pass finished items through. The bar goes from `done` to `total`, by the `work` of each."""
     print(title, file=sys.stderr)
     terminal = sys.stderr.isatty()
     due = time.monotonic() + (_SECONDS_BEFORE_A_BAR if terminal else _SECONDS_BETWEEN_LOG_UPDATES)
-    done, items = 0, iter(items)
+    items = iter(items)
     for item in items:
         if time.monotonic() > due:
             break

@@ -34,6 +34,7 @@ SUFFIXES = tuple(suffix for entry in FORMATS for suffix in entry.suffixes)
 _LOAD = "Load it in Python and pass the weights to nv.analyze."
 _FOREIGN = {
     rb"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to fetch the weights.",
+    rb'\s*\{\s*"format_version"': "a saved result. Run `nnvitals report` on it, or nv.load.",
     rb"\s*<": "a web page. Download the weights again, from the file's direct link.",
     rb"PK\x03\x04|\x1f\x8b|.{257}ustar": "an archive of other files. Unpack it first.",
     rb".{4}TFL3": f"a TensorFlow Lite model. {_LOAD}",
