@@ -102,6 +102,22 @@ def test_a_lost_rank_is_counted(rng, rows, lost, kind):
     np.testing.assert_allclose(layer.eigenvalues[::-1], svdvals(weights) ** 2, 1e-6, 1e-20)
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("shape", "count"), [((768, 256), 4), ((768, 768), 2)])
+def test_constant_columns_lose_rank_though_they_round_one_way(shape, count, seed):
+    rng = np.random.default_rng(seed)
+    weights = (rng.standard_t(3, shape) / 50).astype(np.float32)
+    weights[:, :count] = rng.uniform(0.5, 2, count)
+    assert nv.analyze(weights).layers[0].rank_loss == count - 1
+
+
+def test_a_kernel_with_masked_positions_has_eigenvectors(rng):
+    kernel = rng.standard_t(3, (64, 32, 3, 3))
+    kernel[:, :, 2] = 0
+    (layer,) = nv.analyze({"conv.weight": kernel}, extras="vectors").layers
+    assert layer.extras["vectors_cause"] is None
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_float16_is_widened_exactly(dtype):
     codes = np.arange(6 << 16).astype(np.uint16).view(np.float16).reshape(2, 384, 512)[:, ::-1]

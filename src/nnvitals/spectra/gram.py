@@ -11,14 +11,11 @@ from nnvitals.numeric import Floats
 from nnvitals.spectra.fits.result import PowerLawFit
 from nnvitals.spectra.solvers.band import Band
 from nnvitals.spectra.solvers.lapack import USED_FROM, empty_square
-from nnvitals.spectra.solvers.smallest import bounded_eigenvalues
+from nnvitals.spectra.solvers.smallest import RESOLUTION, bounded_eigenvalues
 
 # Each block has shape (slices, rows, columns): a convolution is a stack of matrices.
 Blocks = Callable[[], Iterable[Floats]]
 
-# Gram eigenvalues are off by up to 1e-15 of the largest. Below this ratio the smallest singular
-# value would be off by 0.05% or more, and the rank unsure, so those matrices go to an SVD.
-_GRAM_RESOLUTION = 1e-12
 # Singular values whose squares, and sums of squares, fit float64 with all their digits.
 _SMALLEST, _LARGEST = 1e-125, 1e150
 _LONG_SUM = 8  # blocks, after which float32 would gather too much error
@@ -73,7 +70,8 @@ class GramSum:
     def _multiply(self, block: Floats) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
             lengths = self._xp.einsum("sij,sij->si", block, block)
-            out = empty_square(block.shape[2], block.dtype)[None] if _is_large(block) else None
+            large = _is_one_large_array(block)
+            out = empty_square(block.shape[2], block.dtype)[None] if large else None
             product = self._xp.matmul(block.swapaxes(1, 2), block, out=out)
             return product, lengths
 
@@ -97,7 +95,7 @@ class GramSum:
         return longest
 
 
-def _is_large(matrices: Any) -> bool:
+def _is_one_large_array(matrices: Any) -> bool:
     return (
         isinstance(matrices, np.ndarray) and len(matrices) == 1 and matrices.shape[2] >= USED_FROM
     )
@@ -113,16 +111,17 @@ def gram_spectrum(
     summed = summed or GramSum(blocks(), arithmetic.xp)
     longest, vectors = arithmetic.fetch(summed.longest), None
     # These lengths bound the largest eigenvalue from both sides, and any NaN shows in them.
-    if ((longest > _SMALLEST**2) & (longest < _LARGEST**2 / summed.gram.shape[2])).all():
-        if _is_large(summed.gram) and not with_vectors:
+    finite = (longest < _LARGEST**2 / summed.gram.shape[2]).all()
+    values = None
+    if finite and with_vectors:
+        values, vectors = np.linalg.eigh(summed.gram)
+    if finite and (longest > _SMALLEST**2).all():
+        if values is None and _is_one_large_array(summed.gram):
             if found := bounded_eigenvalues(summed.gram[0], blocks):
                 return Spectrum(found[0][None], longest)
         else:
-            if with_vectors:
-                values, vectors = np.linalg.eigh(summed.gram)
-            else:
-                values = arithmetic.eigenvalues(summed.gram)
-            if (values[:, 0] > _GRAM_RESOLUTION * values[:, -1]).all():
+            values = arithmetic.eigenvalues(summed.gram) if values is None else values
+            if (values[:, 0] > RESOLUTION * values[:, -1]).all():
                 return Spectrum(values, longest, vectors)
     del summed
     return Spectrum(_squared_singular_values(blocks(), arithmetic), longest, vectors)

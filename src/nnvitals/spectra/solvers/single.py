@@ -9,11 +9,13 @@ from nnvitals.spectra.fits.mle import closest_tail_leads
 from nnvitals.spectra.fits.result import PowerLawFit
 from nnvitals.spectra.gram import Blocks, GramSum, Spectrum
 from nnvitals.spectra.metrics import WEAK_EIGENVALUE
+from nnvitals.spectra.solvers.lapack import call
 from nnvitals.spectra.solvers.smallest import TOLERANCE, bounded_eigenvalues
 from nnvitals.spectra.tail import fit_tail
 
 SAFE_SCALE = 1e15  # squares of sums of squares must fit float32
 _OUT_OF_REACH = 1e-10  # of the mean eigenvalue
+_ALIGNED = 1e-4  # of a squared length: ten times the error of such sums
 _USUAL = 16  # times less than the bound is the usual error
 
 
@@ -27,7 +29,9 @@ def single_spectrum(
     """
     summed = summed or GramSum(blocks())
     longest = summed.longest.astype(np.float64)
-    if not 1 / SAFE_SCALE < longest[0] < SAFE_SCALE or _looks_singular(summed):
+    if not 1 / SAFE_SCALE < longest[0] < SAFE_SCALE:  # NaN too
+        return None
+    if _looks_singular(summed) or _longest_columns_align(summed.gram[0]):
         return None
     if not (found := bounded_eigenvalues(summed.gram[0].astype(np.float32, copy=False), blocks)):
         return None
@@ -42,6 +46,14 @@ def _looks_singular(summed: GramSum) -> bool:
     lengths = summed.gram[0].diagonal()
     spare = (summed.rows - lengths.size + 1) / summed.rows
     return bool(lengths.min() * spare**2 < _OUT_OF_REACH * lengths.mean())
+
+
+def _longest_columns_align(gram: Floats) -> bool:
+    """Constant columns round one way. If they are long, that could hide their dependence."""
+    chosen = gram.diagonal().argsort()[-len(gram) // 16 :]
+    inner = gram[np.ix_(chosen, chosen)].astype(np.float64)
+    inner[np.diag_indices(chosen.size)] *= 1 - _ALIGNED
+    return bool(call("potrf", "U", chosen.size, inner.T))
 
 
 def _settled_tail(values: Floats, errors: Floats) -> tuple[Floats, PowerLawFit] | None:

@@ -15,6 +15,8 @@ from nnvitals.spectra.solvers.band import Band
 from nnvitals.spectra.solvers.lapack import Array
 
 TOLERANCE = 1e-3  # for the bound on the smallest eigenvalue
+# Of the largest eigenvalue: float64 gives those above this to within the tolerance.
+RESOLUTION = 1e-12
 _REFINED, _SUBSPACE = 4, 32  # errors above the smallest eigenvalue
 _MAX_SUBSPACE, _CORRECTIONS = 1 / 6, 6  # the first as a share of all the directions
 _CACHED_ROWS = 64
@@ -35,15 +37,17 @@ def bounded_eigenvalues(
     """
     band = Band(gram)
     values = band.eigenvalues()
-    errors = rounding_errors(values, band.dtype)
+    errors = np.maximum(rounding_errors(values, band.dtype), TOLERANCE * RESOLUTION * values[-1])
     if errors[0] <= TOLERANCE * values[0]:
         return values, errors
-    if not (refined := _refine(band, values, float(errors[0]), blocks)):
+    # Sums of equal terms pass the bound, as they round one way. In float64 there is room for that.
+    error = max(errors[0], RESOLUTION * values[-1] / _REFINED)
+    if not (refined := _refine(band, values, float(error), blocks)):
         return None
     smallest, left = refined
     values[: smallest.size], errors[: smallest.size] = smallest, left
     order = values.argsort()
-    return values[order], errors[order]
+    return (values[order], errors[order]) if values.min() >= 0 else None
 
 
 def _usual(values: Floats) -> float:
@@ -64,7 +68,6 @@ def _refine(
     svd_error = values.size * float(np.finfo(np.float64).eps) ** 2 * usual  # none could do better
 
     start = np.random.default_rng(0).standard_normal((values.size, size + 2))
-    # The spare columns must go: their values may be large enough to swamp the others' digits.
     found = np.linalg.svd(solve(error * solve(error * start)), full_matrices=False)[0]
     basis = band.rotate(found[:, :size])
     for _ in range(_CORRECTIONS):
@@ -89,14 +92,16 @@ def _rayleigh_ritz(
     blocks: Iterable[Array], basis: Floats, wanted: int
 ) -> tuple[Floats, Floats, Floats]:
     """The best eigenvectors of W^T W in a subspace, and the first few values and residuals."""
-    image, inner = np.zeros(basis.shape), np.zeros((basis.shape[1],) * 2)
+    image = np.zeros(basis.shape)
+    triangle: Any = np.empty((0, basis.shape[1]))  # has the singular values of W times the basis
     for (block,) in blocks:
         parts = (block[i : i + _CACHED_ROWS] for i in range(0, len(block), _CACHED_ROWS))
         lengths = np.concatenate(
             [rows.astype(basis.dtype, copy=False) @ basis for rows in parts], dtype=float
         )
-        inner += lengths.T @ lengths
+        triangle = np.linalg.qr(np.concatenate([triangle, lengths]), mode="r")
         image += (lengths.astype(block.dtype).T @ block).T
-    values, mix = np.linalg.eigh(inner)
+    _, singular, rows = np.linalg.svd(triangle)
+    values, mix = singular[::-1] ** 2, rows[::-1].T
     vectors, image = basis @ mix, image @ mix[:, :wanted]
     return values[:wanted], vectors, image - vectors @ (vectors.T @ image)
