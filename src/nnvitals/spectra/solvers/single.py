@@ -31,7 +31,7 @@ def single_spectrum(
     longest = summed.longest.astype(np.float64)
     if not 1 / SAFE_SCALE < longest[0] < SAFE_SCALE:  # NaN too
         return None
-    if _looks_singular(summed) or _longest_columns_align(summed.gram[0]):
+    if _looks_singular(summed) or _long_columns_align(summed.gram[0]):
         return None
     if not (found := bounded_eigenvalues(summed.gram[0].astype(np.float32, copy=False), blocks)):
         return None
@@ -48,9 +48,11 @@ def _looks_singular(summed: GramSum) -> bool:
     return bool(lengths.min() * spare**2 < _OUT_OF_REACH * lengths.mean())
 
 
-def _longest_columns_align(gram: Floats) -> bool:
+def _long_columns_align(gram: Floats) -> bool:
     """Constant columns round one way. If they are long, that could hide their dependence."""
-    chosen = gram.diagonal().argsort()[-len(gram) // 16 :]
+    usual = np.sqrt(np.einsum("ij,ij->", gram, gram) / len(gram))  # the eigenvalues' RMS
+    if (chosen := np.flatnonzero(gram.diagonal() > 2 * usual)).size < 2:
+        return False
     inner = gram[np.ix_(chosen, chosen)].astype(np.float64)
     inner[np.diag_indices(chosen.size)] *= 1 - _ALIGNED
     return bool(call("potrf", "U", chosen.size, inner.T))
