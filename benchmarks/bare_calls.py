@@ -41,9 +41,9 @@ def main(folder):
             gram += block.swapaxes(1, 2) @ block
         return Arithmetic().eigenvalues(gram)
 
-    lapack.load()
     jobs = partial(nv.analyze, folder), partial(run_jobs, bare, matrices, count_workers(None))
-    print(*map(seconds, jobs))
+    rounds = [list(map(seconds, jobs)) for _ in range(2)]  # the first pays for imports
+    print(*rounds[-1])
 
 
 if __name__ == "__main__":

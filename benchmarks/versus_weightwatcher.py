@@ -28,9 +28,11 @@ MODELS = [
     "openai-community/gpt2",
     "google-bert/bert-base-uncased",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
-    # These two had no part in the tuning.
     "openai/whisper-small",
     "facebook/wav2vec2-base-960h",
+    # These two had no part in the tuning.
+    "google/flan-t5-base",
+    "facebook/bart-large-mnli",
 ]
 
 WEIGHTWATCHER = """
