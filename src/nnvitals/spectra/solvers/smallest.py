@@ -40,7 +40,7 @@ def bounded_eigenvalues(
     errors = np.maximum(rounding_errors(values, band.dtype), TOLERANCE * RESOLUTION * values[-1])
     if errors[0] <= TOLERANCE * values[0]:
         return values, errors
-    # Sums of equal terms pass the bound, as they round one way. In float64 there is room for that.
+    # Sums of equal terms round one way, and exceed the bound. In float64 there is room for that.
     error = max(errors[0], RESOLUTION * values[-1] / _REFINED)
     if not (refined := _refine(band, values, float(error), blocks)):
         return None
