@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import numpy as np
@@ -53,20 +53,12 @@ def run_jobs(
     largest_first = sorted(range(len(jobs)), key=lambda number: -cost(jobs[number]))
     left = {number: jobs[number] for number in largest_first if number not in done}
     results = _start(measure, left, workers, need, max_memory, executor)
-    with closing(results):
-        try:
-            for number, result in _shown(results, jobs, done) if progress and jobs else results:
-                done[number] = result
-                if journal and not met_a_fault(result):
-                    journal.add(number, result)
-        except BaseException as error:
-            if journal:
-                journal.flush()
-            if journal and journal.written:
-                error.add_note("The finished layers are kept. Run it again to go on from there.")
-            raise
+    with closing(results), journal.recording() if journal else nullcontext():
+        for number, result in _shown(results, jobs, done) if progress and jobs else results:
+            done[number] = result
+            if journal and not met_a_fault(result):
+                journal.add(number, result)
     if journal:
-        journal.flush()
         journal.check_files()
         if not any(map(met_a_fault, done.values())):
             journal.close()

@@ -53,9 +53,9 @@ _NUMPY = Arithmetic()
 
 
 class GramSum:
-    """W^T W for each slice, over the blocks of rows that have been added."""
+    """W^T W for each slice, over the blocks of rows."""
 
-    def __init__(self, blocks: Iterable[Floats] = (), xp: Any = np) -> None:
+    def __init__(self, blocks: Iterable[Floats], xp: Any = np) -> None:
         self.gram: Floats = np.empty(0)
         self.rows, self._xp, self._count = 0, xp, 0
         self._longest_row: Floats = np.empty(0)
@@ -63,9 +63,6 @@ class GramSum:
             in_order(self._multiply, blocks) if xp is np else map(self._multiply, blocks)
         ):
             self._include(*products)
-
-    def add(self, block: Floats) -> None:
-        self._include(*self._multiply(block))
 
     def _multiply(self, block: Floats) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):  # the SVD route names whatever went wrong
@@ -112,19 +109,24 @@ def gram_spectrum(
     longest, vectors = arithmetic.fetch(summed.longest), None
     # These lengths bound the largest eigenvalue from both sides, and any NaN shows in them.
     finite = (longest < _LARGEST**2 / summed.gram.shape[2]).all()
+    in_range = finite and (longest > _SMALLEST**2).all()
     values = None
-    if finite and with_vectors:
-        values, vectors = np.linalg.eigh(summed.gram)
-    if finite and (longest > _SMALLEST**2).all():
-        if values is None and _is_one_large_array(summed.gram):
-            if found := bounded_eigenvalues(summed.gram[0], blocks):
-                return Spectrum(found[0][None], longest)
-        else:
-            values = arithmetic.eigenvalues(summed.gram) if values is None else values
-            if (values[:, 0] > RESOLUTION * values[:, -1]).all():
-                return Spectrum(values, longest, vectors)
+    if finite and with_vectors:  # a kernel with a zero slice needs an SVD, but has vectors
+        estimates, vectors = np.linalg.eigh(summed.gram)
+        values = _if_resolved(estimates) if in_range else None
+    elif in_range and _is_one_large_array(summed.gram):
+        found = bounded_eigenvalues(summed.gram[0], blocks)
+        values = found[0][None] if found else None
+    elif in_range:
+        values = _if_resolved(arithmetic.eigenvalues(summed.gram))
     del summed
-    return Spectrum(_squared_singular_values(blocks(), arithmetic), longest, vectors)
+    if values is None:
+        values = _squared_singular_values(blocks(), arithmetic)
+    return Spectrum(values, longest, vectors)
+
+
+def _if_resolved(values: Floats) -> Floats | None:
+    return values if (values[:, 0] > RESOLUTION * values[:, -1]).all() else None
 
 
 def _squared_singular_values(blocks: Iterable[Floats], arithmetic: Arithmetic) -> Floats:

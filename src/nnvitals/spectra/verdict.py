@@ -40,9 +40,7 @@ _LOW_EMBEDDING = (
 )
 
 
-def judge(
-    alpha: float, low: float, high: float, noise_p: float, role: str = "dense"
-) -> tuple[Verdict, str]:
+def judge(alpha: float, low: float, high: float, noise_p: float, role: str) -> tuple[Verdict, str]:
     if noise_p > NOISE_LEVEL:
         return "random-like", (
             f"The spectrum cannot be told from that of random weights (p = {noise_p:.2g}, "

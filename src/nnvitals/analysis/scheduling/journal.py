@@ -33,7 +33,7 @@ class Journal(Generic[Result]):
         digest, self._states = _digest(work)
         self._path = store_folder("runs") / f"{digest}.jsonl"
         self._unwritten: list[tuple[int, Result]] = []
-        self.written = False
+        self._written = False
 
     def read(self) -> dict[int, Result]:
         found = {}
@@ -44,11 +44,23 @@ class Journal(Generic[Result]):
                     found[number] = records.build(self._kind, parsed)
         return found
 
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Write what is left when the block ends. If it is cut short, say what was kept."""
+        try:
+            yield
+        except BaseException as error:
+            self._flush()
+            if self._written:
+                error.add_note("The finished layers are kept. Run it again to go on from there.")
+            raise
+        self._flush()
+
     def add(self, number: int, result: Result) -> None:
         self._unwritten.append((number, result))
-        self.flush()
+        self._flush()
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         if not self._unwritten or time.monotonic() - self._started < _SHORT_SECONDS:
             return
         with suppress(OSError, ValueError):
@@ -57,7 +69,7 @@ class Journal(Generic[Result]):
                 # Each entry starts a line, so that none is joined to a broken one.
                 file.writelines("\n" + records.encode(entry) for entry in self._unwritten)
             self._unwritten.clear()
-            self.written = True
+            self._written = True
 
     def check_files(self) -> None:
         """Refuse results that may mix two versions of a file."""

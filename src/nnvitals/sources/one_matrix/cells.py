@@ -67,9 +67,10 @@ def split_lines(text: str) -> list[Line]:
 
 def _listed_rows(text: str) -> Iterator[tuple[int, str]]:
     """In a list of lists, as Python prints one, brackets end a row and line breaks do not."""
-    if len(_LIST_OPENS.findall(text)) > 1 or len(ends := list(_LIST_CLOSES.finditer(text))) != 1:
+    openings, ends = list(_LIST_OPENS.finditer(text)), list(_LIST_CLOSES.finditer(text))
+    if len(openings) != 1 or len(ends) != 1:
         raise InputError("its brackets do not enclose exactly one matrix. Save one to a file.")
-    [opening] = _LIST_OPENS.finditer(text)
+    [opening] = openings
     inside = text[opening.start() + 1 : ends[0].start()]
     if "..." in inside:
         raise InputError("it was printed with ... in place of values. Save it with numpy.savetxt.")

@@ -28,10 +28,8 @@ class Band:
         else:
             diagonals = _to_band(self._q, self._scales)
         # Rotations in float32 would add ten times the error of the reflections.
-        self._diagonals, self._width = (
-            np.array(diagonals, np.float64, order="F"),
-            len(diagonals) - 1,
-        )
+        self._diagonals = np.array(diagonals, np.float64, order="F")
+        self._width = len(diagonals) - 1
 
     def eigenvalues(self) -> Floats:
         """Return them in ascending order."""
