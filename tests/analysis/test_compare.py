@@ -51,7 +51,7 @@ def assert_direct(layer, before, after, tolerance=1e-6):
 
 
 @pytest.mark.parametrize(
-    "shape", [(40, 30), (30, 70), (64, 64), (500, 300), (210, 10_100), (24, 32, 3, 3), (6, 50)]
+    "shape", [(40, 30), (30, 70), (64, 64), (500, 300), (210, 20_200), (24, 32, 3, 3), (6, 50)]
 )
 @pytest.mark.parametrize("size", [1e-9, 1])
 def test_every_figure_matches_an_svd(shape, size):
@@ -139,7 +139,7 @@ def test_a_model_is_unchanged_from_itself():
 
 
 def test_a_change_in_the_last_weight_is_seen():
-    before = heavy_tailed(70_000, 32)
+    before = heavy_tailed(140_000, 32)
     after = before.copy()
     after[-1, -1] = np.nextafter(after[-1, -1], 9)
     [layer] = nv.compare(before, after).layers

@@ -25,7 +25,7 @@ def test_eigenvalues_are_squared_singular_values(channels, kernel, dtype, order)
     np.testing.assert_allclose(layer_of(weight).eigenvalues, svd_spectrum(weight), rtol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [(150_000, 32), (32, 150_000), (20_000, 16, 9), (16, 20_000, 9)])
+@pytest.mark.parametrize("shape", [(300_000, 32), (32, 300_000), (40_000, 16, 9), (16, 40_000, 9)])
 @pytest.mark.parametrize("weakest", [1, 1e-9])
 def test_matrices_of_several_blocks(shape, weakest):
     weight = heavy_tailed(*shape, dtype=np.float64)

@@ -67,7 +67,7 @@ def test_every_bfloat16_code_widens_as_ml_dtypes_does():
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_a_file_gives_the_spectrum_of_its_weights(path, dtype):
     weights = {
-        "tall.weight": torch.tensor(heavy_tailed(70_000, 32)).to(dtype),
+        "tall.weight": torch.tensor(heavy_tailed(140_000, 32)).to(dtype),
         "wide.weight": torch.tensor(heavy_tailed(16, 40, 3)).to(dtype),
     }
     save_file(weights, path)

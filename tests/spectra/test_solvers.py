@@ -175,7 +175,7 @@ def test_a_close_call_between_two_tails_is_noticed():
 
 def test_a_large_layer_is_the_same_for_any_number_of_workers(monkeypatch):
     monkeypatch.setattr(band, "TWO_STAGES_FROM", SIZE)
-    weights = np.random.default_rng(0).standard_normal((40_000, SIZE), np.float32)
+    weights = np.random.default_rng(0).standard_normal((80_000, SIZE), np.float32)
     one, four = (nv.analyze(weights, workers=count).layers[0] for count in (1, 4))
     np.testing.assert_array_equal(one.eigenvalues, four.eigenvalues)
     np.testing.assert_allclose(one.eigenvalues[::-1], svdvals(weights.astype(float)) ** 2, 1e-5)
@@ -185,7 +185,7 @@ def test_a_large_layer_is_the_same_for_any_number_of_workers(monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
 def test_torch_gives_the_numbers_of_numpy(rng, device, dtype):
     arrays = {
-        "tall": rng.standard_t(4, (40_000, 64)),
+        "tall": rng.standard_t(4, (80_000, 64)),
         "wide": rng.standard_t(4, (48, 200)),
         "conv": rng.standard_t(4, (32, 16, 3, 3)),
         "dead": rng.standard_t(4, (90, 40)) * (np.arange(40) > 0),
